@@ -96,11 +96,11 @@ def fill(op: str, dtype: torch.dtype) -> Case:
     )
 
 
-def truncated_normal() -> Case:
+def truncated_normal(low: float, high: float) -> Case:
     return random_case(
         torch.empty(2**27, device="cuda"),
-        lambda x, g: sb.normal(like=x, bounds=(-2, 2), generator=g),
-        lambda x: torch.nn.init.trunc_normal_(torch.empty_like(x)),
+        lambda x, g: sb.normal(like=x, bounds=(low, high), generator=g),
+        lambda x: torch.nn.init.trunc_normal_(torch.empty_like(x), a=low, b=high),
         read=0,
     )
 
@@ -177,7 +177,8 @@ CASES: Cases = {
     "uniform f32 2^27": partial(fill, "uniform", F32),
     "normal bf16 2^27": partial(fill, "normal", BF16),
     "normal f32 2^27": partial(fill, "normal", F32),
-    "normal f32 2^27, truncated to 2 std": truncated_normal,
+    "normal f32 2^27, truncated to 2 std": partial(truncated_normal, -2, 2),
+    "normal f32 2^27, truncated to [1, 5] std": partial(truncated_normal, 1, 5),
     "embedding 128256x4096 bf16, 2^14 ids": partial(embedding, 128256, 4096, 2**14, BF16),
     "embedding 10Mx16 f32, 2^20 ids": partial(embedding, 10**7, 16, 2**20, F32),
     "embedding 4Mx128 f16, 2^20 ids": partial(embedding, 4 * 10**6, 128, 2**20, F16),

@@ -29,6 +29,10 @@ struct Philox {
     return (*this)(counter, uint32_t(group), uint32_t(group >> 32));
   }
 
+  SAMEBITS_SHARED Group operator()(const Group& counter) const {
+    return (*this)(counter[0] | uint64_t{counter[1]} << 32, counter[2], counter[3]);
+  }
+
   /// In halves: calls that share `group_high` share a multiplication in the second round.
   SAMEBITS_SHARED Group operator()(uint64_t counter, uint32_t group_low,
                                    uint32_t group_high) const {

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "core/floats.h"
 #include "core/portable.h"
 
 namespace samebits::cuda {
@@ -15,6 +16,24 @@ struct alignas(std::min<size_t>(sizeof(T) * kCount, 16)) Packet {
   static constexpr bool kIsPacked = sizeof(T) < 4 && sizeof(T) * kCount >= 4;
   static constexpr int kPerWord = kIsPacked ? 4 / sizeof(T) : 1;
   static constexpr int kWords = kCount / kPerWord;
+
+  /// `round_to<T>` of each value. 16-bit floats convert in pairs.
+  template <class Real>
+  static __device__ Packet rounded(const Real (&values)[kCount]) {
+    Packet packet;
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if constexpr (!kIsPacked) {
+        packet.words[i] = round_to<T>(values[i]);
+      } else if constexpr (std::is_same_v<T, Float16>) {
+        packet.words[i] = bit_copy<uint32_t>(__floats2half2_rn(values[2 * i], values[2 * i + 1]));
+      } else {
+        packet.words[i] =
+            bit_copy<uint32_t>(__floats2bfloat162_rn(values[2 * i], values[2 * i + 1]));
+      }
+    }
+    return packet;
+  }
 
   __device__ T get(int i) const {
     if constexpr (kIsPacked) {

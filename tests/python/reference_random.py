@@ -71,12 +71,18 @@ def fraction(words):
     return (words[0] >> 5) * 2.0**-27 + (words[1] >> 6) * 2.0**-53
 
 
+def above_zero(words):
+    if len(words) == 1:
+        return words[0].astype(F32) * F32(2**-32) + F32(2**-33)
+    return fraction(words) + 2.0**-53
+
+
 def box_muller(first, second):
+    u = above_zero(first)
     if len(first) == 1:
-        u = first[0].astype(F32) * F32(2**-32) + F32(2**-33)
         t = (second[0] | 1).view(np.int32).astype(F32) * F32(2**-31)
     else:
-        u, t = fraction(first) + 2.0**-53, 2 * fraction(second) - 1 + 2.0**-53
+        t = 2 * fraction(second) - 1 + 2.0**-53
     radius = np.sqrt(minus_two_log(u))
     radius = np.where(second[-1] % 2 == 1, -radius, radius)
     return tuple(radius * part for part in on_half_circle(t))
@@ -93,7 +99,7 @@ def clamp(x, dtype, low, high, includes_high):
     if float(greatest) > high or (float(greatest) == high and not includes_high):
         greatest = np.nextafter(greatest, dtype.type(-np.inf))
     least, greatest = least.astype(x.dtype) + 0, greatest.astype(x.dtype) + 0
-    return np.where(x < least, least, np.where(x > greatest, greatest, x)).astype(dtype)
+    return np.where(x <= least, least, np.where(x > greatest, greatest, x)).astype(dtype)
 
 
 def uniform(low, high, dtype, seed, offset, positions):
@@ -114,36 +120,46 @@ def normal(mean, std, dtype, seed, offset, positions):
     )
 
 
-def attempt(mean, std, bounds, first, second):
+def proposal(mean, std, bounds, real):
+    """The origin, the scale, and a function from two draws to (candidate, is accepted) pairs."""
     sign = -1 if mean - bounds[0] > bounds[1] - mean else 1
     near, far = bounds[::sign]
-    a, b, width = (
-        sign * (near - mean) / std,
-        sign * (far - mean) / std,
-        (bounds[1] - bounds[0]) / std,
-    )
+    a, width = sign * (near - mean) / std, (bounds[1] - bounds[0]) / std
+
+    def normal(first, second):
+        low, high = (real((bound - mean) / std) for bound in bounds)
+        return [(z, (low <= z) & (z <= high)) for z in box_muller(first, second)]
+
+    def flat(first, second):
+        t = fraction(first)
+        excess = polynomial(t, [min(a, 0) * min(a, 0), 2 * a * width, width * width])
+        return [(t, excess <= minus_two_log(above_zero(second)))]
+
+    def exponential(first, second):
+        t = minus_two_log(above_zero(first))
+        excess = polynomial(t, [c * c, -c * c, c * c / 4])
+        return [(t, (t <= real(2 * width / c)) & (excess <= minus_two_log(above_zero(second))))]
+
     if a < 0 and width >= 2.5:
-        z = box_muller(first, second)[0]
-        return mean + sign * std * z, (a <= z) & (z <= b)
-    v, allowance = fraction(first), minus_two_log(fraction(second) + 2.0**-53)
+        return mean, std, normal
     if a < 0 or width * (2 * a + width) <= 2.5:
-        t = width * v
-        return near + (far - near) * v, ((a + t) ** 2 if a < 0 else t * (2 * a + t)) <= allowance
+        return near, far - near, flat
     c = 2 / (a + (a if a > 2**30 else math.sqrt(a * a + 4)))
-    t = minus_two_log(v + 2.0**-53) * 0.5 * c
-    return near + sign * std * t, (t <= width) & ((t - c) ** 2 <= allowance)
+    return near, sign * std * c / 2, exponential
 
 
 def truncated_normal(mean, std, bounds, dtype, seed, offset, positions):
-    low, high, counter = (w.astype(np.uint64) for w in words(seed, offset, np.ravel(positions), 3))
-    result, pending = np.zeros(counter.size), np.arange(counter.size)
-    for number in range(64):
-        group = philox(
-            low[pending] | high[pending] << 32, counter[pending], np.full(pending.size, number)
-        ).T
-        result[pending], accepted = attempt(mean, std, bounds, group[:2], group[2:])
-        pending = pending[~accepted]
-        if pending.size == 0:
-            break
-    wide = result.astype(np.float64 if dtype == np.float64 else F32)
-    return clamp(wide, dtype, *bounds, True).reshape(positions.shape)
+    real = np.float64 if dtype == np.float64 else F32
+    origin, scale, candidates = proposal(mean, std, bounds, real)
+    flat = np.ravel(positions)
+    block = philox(seed, offset // 4, flat // 4)
+    # Element k of a group passes over k accepted candidates.
+    t, to_pass = np.zeros(flat.size, real), (flat % 4).astype(int)
+    while (to_pass >= 0).any():
+        draws = block.T.reshape(-1, 2, 2 if real is np.float64 else 1, flat.size)
+        for candidate, accepted in (pair for draw in draws for pair in candidates(*draw)):
+            t = np.where(accepted & (to_pass == 0), candidate, t)
+            to_pass -= accepted
+        wide = block.astype(np.uint64)
+        block = philox(seed, wide[:, 0] | wide[:, 1] << 32, wide[:, 2] | wide[:, 3] << 32)
+    return clamp(multiply_add(t, scale, origin), dtype, *bounds, True).reshape(positions.shape)

@@ -65,11 +65,15 @@ def test_normal_keeps_its_moments_and_tails(dtype):
         (-1e9, 1e9),
     ],
 )
-def test_truncation_is_exact(low, high):
-    mean, std = 5.0, 0.25
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_truncation_is_exact(low, high, dtype):
+    # The nearer bound is close to 0, where float32 can resolve a narrow tail.
+    std = 0.25
+    mean = 0.01 - std * np.clip(0, low, high)
     bounds = mean + std * low, mean + std * high
-    x = sb.normal(N // 4, mean, std, bounds=bounds, dtype=np.float64, generator=sb.Generator(3))
-    assert bounds[0] < x.min() < x.max() < bounds[1]
+    x = sb.normal(N // 4, mean, std, bounds=bounds, dtype=dtype, generator=sb.Generator(3))
+    x = x.astype(np.float64)
+    assert bounds[0] <= x.min() < x.max() <= bounds[1]
     z, a, b = (x - mean) / std, low, high
     if a > 0:
         z, a, b = -z, -b, -a
@@ -81,18 +85,22 @@ def test_truncation_is_exact(low, high):
     )
 
 
-def test_truncation_at_extreme_scales():
-    options = {"dtype": np.float64, "generator": sb.Generator(4)}
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_truncation_at_extreme_scales(dtype):
+    options = {"dtype": dtype, "generator": sb.Generator(4)}
     assert_uniform((sb.normal(N // 4, 0, 1e30, bounds=(-2, 2), **options) + 2) / 4)
     # A billion deviations out, what is left of the tail is exponential.
     assert_uniform(np.exp(-1e9 * sb.normal(N // 4, -1e9, 1, bounds=(0, np.inf), **options)))
-    assert sb.normal(3, 0, 1e-300, bounds=(1e200, np.inf), **options).tolist() == [1e200] * 3
+    assert sb.normal(3, 0, 1e-300, bounds=(2.0**100, np.inf), **options).tolist() == [2**100] * 3
 
 
 DRAWS = {
     "uniform": lambda g: sb.uniform(N, generator=g),
     "normal": lambda g: normal_cdf(sb.normal(N, generator=g)),
     "normal f64": lambda g: normal_cdf(sb.normal(N, generator=g, dtype=np.float64)),
+    "truncated to 1 std": lambda g: (
+        (normal_cdf(sb.normal(N, bounds=(-1, 1), generator=g)) - 0.15865525) / 0.6826895
+    ),
     "truncated": lambda g: 2 * normal_cdf(sb.normal(N, bounds=(-np.inf, 0), generator=g)) % 1,
 }
 

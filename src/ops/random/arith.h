@@ -2,6 +2,7 @@
 // `finish(drawn, in)`. docs/random.md is the definition.
 #pragma once
 
+#include <cmath>
 #include <cstdint>
 
 #include "core/elementary.h"
@@ -65,42 +66,41 @@ struct Scaled {
   using In = Nothing;
   using Out = T;
 
+  SAMEBITS_SHARED Wide<T> unrounded(Wide<T> drawn) const {
+    return multiply_add(drawn, scale, origin);
+  }
   SAMEBITS_SHARED Out operator()(Wide<T> drawn, In /*nothing*/) const {
-    return round_to<T>(multiply_add(drawn, scale, origin));
+    return round_to<T>(unrounded(drawn));
   }
 
   Wide<T> origin;
   Wide<T> scale;
 };
 
-/// Both limits are values of T, so rounding can't cross them.
-template <Float T>
-struct Clamped {
-  using In = Nothing;
-  using Out = T;
-
-  template <class Real>
-  SAMEBITS_SHARED Out operator()(Real drawn, In /*nothing*/) const {
-    const auto value = static_cast<Wide<T>>(drawn);
-    const Wide<T> raised = value < least ? least : value;
-    return round_to<T>(raised > greatest ? greatest : raised);
-  }
-
-  Wide<T> least;
-  Wide<T> greatest;
-};
-
+/// Both limits are values of T, so rounding can't cross them. Neither is -0.
 template <Float T>
 struct ScaledAndClamped {
   using In = Nothing;
   using Out = T;
 
-  SAMEBITS_SHARED Out operator()(Wide<T> drawn, In nothing) const {
-    return clamped(multiply_add(drawn, scaled.scale, scaled.origin), nothing);
+  SAMEBITS_SHARED Wide<T> unrounded(Wide<T> drawn) const {
+    const Wide<T> value = scaled.unrounded(drawn);
+    // The same on signed zeros too: a GPU puts -0 below +0.
+    if constexpr (kOnGpu) return std::fmin(std::fmax(value, least), greatest);
+    const Wide<T> raised = value > least ? value : least;
+    return raised > greatest ? greatest : raised;
+  }
+  SAMEBITS_SHARED Out operator()(Wide<T> drawn, In /*nothing*/) const {
+    return round_to<T>(unrounded(drawn));
   }
 
   Scaled<T> scaled;
-  Clamped<T> clamped;
+  Wide<T> least;
+  Wide<T> greatest;
 };
+
+/// Its result is a plain rounding, which a GPU does for two values at once.
+template <class Finish>
+concept EndsByRounding = requires { &Finish::unrounded; };
 
 }  // namespace samebits::ops::random

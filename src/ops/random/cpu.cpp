@@ -25,7 +25,10 @@ using cpu::kTile;
 
 /// How many elements a copy may run past the end of a run.
 constexpr int64_t kOvershoot = 16;
-constexpr int64_t kMaxWords = (kTile + kBatch) * kGroupWords + kOvershoot;
+constexpr int64_t kSearches = 32;
+/// Groups are drawn in multiples of this.
+constexpr int64_t kPadding = std::max(kBatch, kSearches);
+constexpr int64_t kMaxWords = (kTile + kPadding) * kGroupWords + kOvershoot;
 
 /// The Philox groups that a tile of a shard touches. Listing them first, and drawing them together,
 /// fills the vectors even if the shard's rows are short.
@@ -61,7 +64,7 @@ class GroupList {
       if (step == 1) return add(first_position_ + at[0], length);
       for (int64_t i = 0; i < length; ++i) add(first_position_ + at[0] + i * step, 1);
     });
-    std::fill_n(&groups_[groups], kBatch, 0);
+    std::fill_n(&groups_[groups], kPadding, 0);
     group_count_ = groups;
     run_count_ = run + 1 - runs_.data();
   }
@@ -74,9 +77,42 @@ class GroupList {
   Walk<1> positions_;
   int64_t group_count_ = 0;
   int64_t run_count_ = 0;
-  alignas(64) std::array<uint64_t, kTile + kBatch> groups_;
+  alignas(64) std::array<uint64_t, kTile + kPadding> groups_;
   std::array<Run, kTile> runs_;
 };
+
+/// Runs kSearches groups' searches in step, as a warp would, so that they fill vectors.
+template <class Sampler>
+HWY_NOINLINE void search_together(const Sampler sampler, const Philox philox, const uint32_t* words,
+                                  typename Sampler::Drawn* drawn) {
+  uint32_t block[kGroupWords][kSearches];
+  typename Sampler::Drawn found[kGroupWords][kSearches] = {};
+  int32_t counts[kSearches] = {};
+  for (int i = 0; i < kSearches; ++i) {
+    for (int k = 0; k < kGroupWords; ++k) block[k][i] = words[i * kGroupWords + k];
+  }
+  for (int blocks = 0; blocks < Sampler::kMaxBlocks; ++blocks) {
+    int unfinished = 0;
+    for (int i = 0; i < kSearches; ++i) {
+      typename Sampler::Search search{{found[0][i], found[1][i], found[2][i], found[3][i]},
+                                      counts[i]};
+      sampler.examine({block[0][i], block[1][i], block[2][i], block[3][i]}, search);
+      SAMEBITS_UNROLL
+      for (int k = 0; k < kGroupWords; ++k) found[k][i] = search.found[k];
+      counts[i] = search.count;
+      unfinished |= search.is_done() ? 0 : 1;
+    }
+    if (unfinished == 0) break;
+    for (int i = 0; i < kSearches; ++i) {
+      const Philox::Group next = philox({block[0][i], block[1][i], block[2][i], block[3][i]});
+      SAMEBITS_UNROLL
+      for (int k = 0; k < kGroupWords; ++k) block[k][i] = next[k];
+    }
+  }
+  for (int i = 0; i < kSearches; ++i) {
+    for (int k = 0; k < kGroupWords; ++k) drawn[i * kGroupWords + k] = found[k][i];
+  }
+}
 
 /// What the sampler draws for a tile of a shard's elements.
 template <class Sampler>
@@ -93,8 +129,11 @@ class DrawnTiles {
   HWY_NOINLINE const Drawn* read(int64_t first, int64_t count) {
     list_.list(first, count);
     const auto groups = list_.groups();
+    const int64_t drawn_groups = MayReject<Sampler>
+                                     ? ceil_div(std::ssize(groups), kSearches) * kSearches
+                                     : std::ssize(groups);
     for (int plane = 0; plane < Sampler::kPlanes; ++plane) {
-      draw_words(philox_, counter_ + plane, groups.data(), std::ssize(groups), words_[plane]);
+      draw_words(philox_, counter_ + plane, groups.data(), drawn_groups, words_[plane]);
     }
     sample(std::ssize(groups) * kGroupWords);
     if (list_.runs().size() == 1) return &drawn_[list_.runs().front().begin];
@@ -125,14 +164,8 @@ class DrawnTiles {
         drawn_[i + 1] = y;
       }
     } else if constexpr (MayReject<Sampler>) {
-      // First attempts go in vectors, with NaN for a rejection.
-      for (int64_t i = 0; i < count; ++i) {
-        const auto [value, is_accepted] = sampler.attempt(words_of(i), 0);
-        drawn_[i] = is_accepted ? value : NAN;
-      }
-      for (int64_t i = 0; i < count; ++i) {
-        if (std::isnan(drawn_[i])) drawn_[i] = sampler(words_of(i), 1);
-      }
+      for (int64_t i = 0; i < count; i += kSearches * kGroupWords)
+        search_together(sampler, philox_, &words_[0][i], &drawn_[i]);
     } else {
       for (int64_t i = 0; i < count; ++i) drawn_[i] = sampler(words_of(i));
     }
@@ -169,7 +202,8 @@ HWY_NOINLINE void fill_range(const Fill& fill, const Sampler& sampler, const Fin
 void run(const Fill& fill) {
   const int64_t size = fill.out.size();
   visit_recipe(fill, [&]<class Sampler>(const Sampler& sampler, const auto& finish) {
-    constexpr int64_t kTileCost = 24 * kTile * Sampler::kPlanes * Sampler::kPlanes;
+    constexpr int64_t kEffort = MayReject<Sampler> ? 3 : Sampler::kPlanes;
+    constexpr int64_t kTileCost = 24 * kTile * kEffort * kEffort;
     cpu::parallel_for(ceil_div(size, kTile), kTileCost, [&](int64_t begin, int64_t end) {
       fill_range(fill, sampler, finish, begin * kTile, std::min(end * kTile, size));
     });

@@ -24,8 +24,12 @@ struct Job {
   static constexpr int kElements =
       std::max<int>(16 / std::max(sizeof(In), sizeof(Out)), kGroupWords);
   /// Packets per thread, which share the cost of finding their place.
-  static constexpr int kPackets = Sampler::kPlanes > 1 ? 1 : 8 / std::clamp<int>(sizeof(In), 2, 4);
+  static constexpr bool kIsLight = sizeof(Drawn) < 8 && !MayReject<Sampler>;
+  static constexpr int kPackets = kIsLight ? 8 / std::clamp<int>(sizeof(In), 2, 4) : 1;
   static constexpr int kTile = kThreads * kPackets * kElements;
+  /// One over a thread's share: a tile then takes one pass, and an odd count spreads over the
+  /// banks.
+  static constexpr int kSlotGroups = kPackets * kElements / kGroupWords + 1;
 
   using DrawnPacket = cuda::Packet<Drawn, kElements>;
   using InPacket = cuda::Packet<In, kElements>;
@@ -66,10 +70,17 @@ __device__ __forceinline__ bool finish_packet(const Finish& finish,
                                               const typename J::InPacket& in, typename J::Out* to) {
   typename J::OutPacket out{};
   bool is_valid = true;
+  if constexpr (EndsByRounding<Finish>) {
+    typename J::Drawn values[J::kElements];
 #pragma unroll
-  for (int i = 0; i < J::kElements; ++i) {
-    out.set(i, finish(drawn[i], in.get(i)));
-    if constexpr (HasBadInputs<Finish>) is_valid &= typename Finish::Valid{}(in.get(i));
+    for (int i = 0; i < J::kElements; ++i) values[i] = finish.unrounded(drawn[i]);
+    out = J::OutPacket::rounded(values);
+  } else {
+#pragma unroll
+    for (int i = 0; i < J::kElements; ++i) {
+      out.set(i, finish(drawn[i], in.get(i)));
+      if constexpr (HasBadInputs<Finish>) is_valid &= typename Finish::Valid{}(in.get(i));
+    }
   }
   if (is_valid) out.store(to);
   return is_valid;
@@ -157,19 +168,17 @@ __device__ void fill_through_shared_memory(const J& job, const Finish& finish, i
 }
 
 template <class Sampler, class Finish>
-__global__ void __launch_bounds__(kThreads, Sampler::kPlanes > 1 ? 2 : kResidentBlocks)
+__global__ void __launch_bounds__(kThreads,
+                                  sizeof(typename Sampler::Drawn) == 8 ? 2 : kResidentBlocks)
     fill_kernel(const __grid_constant__ Job<Sampler, Finish> job) {
   using J = Job<Sampler, Finish>;
   const int64_t first = int64_t{blockIdx.x} * J::kTile;
   const auto count = static_cast<int>(min(job.size - first, int64_t{J::kTile}));
   const uint64_t group = job.first_group + first / kGroupWords;
   cuda::wait_for_turn();
-  // Rejection dwarfs what the direct way saves.
-  if constexpr (!MayReject<Sampler>) {
-    if (job.first_group >= 0 && count == J::kTile &&
-        static_cast<uint32_t>(group) <= UINT32_MAX - J::kTile) {
-      return fill_directly(job, job.finish, first, group);
-    }
+  if (job.first_group >= 0 && count == J::kTile &&
+      static_cast<uint32_t>(group) <= UINT32_MAX - J::kTile) {
+    return fill_directly(job, job.finish, first, group);
   }
   fill_through_shared_memory(job, job.finish, first, count);
 }
@@ -204,7 +213,7 @@ void launch_fill(const Cuda& backend, const Fill& fill, const Sampler& sampler,
               is_direct ? fill.positions.first / kGroupWords : -1,
               has_packets,
               cuda::Indexer<2>(arrays),
-              Rows(fill.out.shape, fill.positions)};
+              Rows(fill.out.shape, fill.positions, J::kSlotGroups)};
   cuda::launch(backend, fill_kernel<Sampler, Finish>, {ceil_div(job.size, J::kTile), kThreads},
                job);
 }

@@ -85,8 +85,7 @@ class RecipeVisitor {
   void operator()(const recipe::Uniform& uniform) const {
     visit_float(fill_.out.dtype, [&]<class T>(Tag<T>) {
       visit_(Fraction<Wide<T>>{},
-             ScaledAndClamped<T>{scaled<T>(uniform.low, uniform.high - uniform.low),
-                                 clamped<T>(uniform.limits)});
+             clamped<T>(uniform.low, uniform.high - uniform.low, uniform.limits));
     });
   }
 
@@ -98,14 +97,15 @@ class RecipeVisitor {
 
   void operator()(const recipe::TruncatedNormal& normal) const {
     visit_float(fill_.out.dtype, [&]<class T>(Tag<T>) {
-      const Clamped<T> finish = clamped<T>(normal.limits);
-      switch (normal.truncation.proposal) {
+      const Truncation& truncation = normal.truncation;
+      const auto finish = clamped<T>(truncation.origin, truncation.scale, normal.limits);
+      switch (truncation.proposal) {
         case Proposal::Normal:
-          return visit_(TruncatedNormal<Proposal::Normal>{normal.truncation}, finish);
+          return visit_(TruncatedNormal<Wide<T>, Proposal::Normal>(truncation), finish);
         case Proposal::Uniform:
-          return visit_(TruncatedNormal<Proposal::Uniform>{normal.truncation}, finish);
+          return visit_(TruncatedNormal<Wide<T>, Proposal::Uniform>(truncation), finish);
         case Proposal::Exponential:
-          return visit_(TruncatedNormal<Proposal::Exponential>{normal.truncation}, finish);
+          return visit_(TruncatedNormal<Wide<T>, Proposal::Exponential>(truncation), finish);
       }
     });
   }
@@ -117,8 +117,9 @@ class RecipeVisitor {
   }
 
   template <class T>
-  static Clamped<T> clamped(Limits limits) {
-    return {static_cast<Wide<T>>(limits.least), static_cast<Wide<T>>(limits.greatest)};
+  static ScaledAndClamped<T> clamped(double origin, double scale, Limits limits) {
+    return {scaled<T>(origin, scale), static_cast<Wide<T>>(limits.least),
+            static_cast<Wide<T>>(limits.greatest)};
   }
 
   /// Masks of one size share a kernel, which gets the bits of the result's 1.

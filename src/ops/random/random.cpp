@@ -175,9 +175,9 @@ void normal(const NormalOptions& options, const MutableView& out, RandomSource& 
   const cpu::DefaultFloatMode float_mode;
   const auto& [mean, std, bounds] = options;
   check_float_result(kNormal, out);
-  // Truncation works in double, where this leaves room for differences.
-  constexpr double kLargestWithBounds = 1e300;
-  const double largest = bounds ? kLargestWithBounds : largest_of(out.dtype);
+  // Truncation needs room for differences, in the type that it works in.
+  const double largest_with_bounds = out.dtype == DType::Float64 ? 1e300 : 1e37;
+  const double largest = bounds ? largest_with_bounds : largest_of(out.dtype);
   check_magnitude(kNormal, "mean", mean, largest);
   check_magnitude(kNormal, "std", std, largest);
   if (std < 0 || (bounds && std == 0))

@@ -75,6 +75,10 @@ struct Fraction {
   }
 };
 
+/// In (0, 1], for a logarithm.
+SAMEBITS_SHARED float above_zero(Words<1> words) { return unit_interval(words[0]); }
+SAMEBITS_SHARED double above_zero(Words<2> words) { return Fraction<double>{}(words) + 0x1p-53; }
+
 /// Box and Muller's transform. The first element's words give the radius, and the second's a point
 /// on the right half of the circle and, by their last bit, whether to turn it by half.
 template <class Real>
@@ -83,13 +87,11 @@ struct StandardNormal {
   using Drawn = Real;
 
   SAMEBITS_SHARED Point<Real> pair(Words<kPlanes> first, Words<kPlanes> second) const {
-    Real u = 0;
+    const Real u = above_zero(first);
     Real t = 0;
     if constexpr (kPlanes == 1) {
-      u = unit_interval(first[0]);
       t = static_cast<float>(static_cast<int32_t>(second[0] | 1)) * 0x1p-31F;
     } else {
-      u = Fraction<Real>{}(first) + 0x1p-53;
       t = (2 * Fraction<Real>{}(second)-1) + 0x1p-53;
     }
     using Bits = std::conditional_t<kPlanes == 1, uint32_t, uint64_t>;

@@ -2,9 +2,11 @@
 // follow Robert's "Simulation of truncated normal variables" (1995).
 #pragma once
 
+#include <array>
 #include <cmath>
 #include <cstdint>
 
+#include "core/floats.h"
 #include "core/philox.h"
 #include "ops/random/samplers.h"
 
@@ -12,85 +14,111 @@ namespace samebits::ops::random {
 
 enum class Proposal : uint8_t { Normal, Uniform, Exponential };
 
-/// In standard deviations, and mirrored if need be so that `low` is the bound nearer the mean. A
-/// proposal draws some t, and the value is origin + scale * t.
+/// A proposal offers some t, and the value is origin + scale * t. The rest is in standard
+/// deviations, and stays near 1 however far out the bounds are, so that float can hold it.
 struct Truncation {
   Truncation(double mean, double std, double low_bound, double high_bound) {
+    // Mirrored if need be, so that `near` is the bound nearer the mean, and the lower one.
     const bool is_mirrored = mean - low_bound > high_bound - mean;
     const double sign = is_mirrored ? -1 : 1;
     origin = is_mirrored ? high_bound : low_bound;
-    low = sign * (origin - mean) / std;
-    high = sign * ((is_mirrored ? low_bound : high_bound) - mean) / std;
-    width = (high_bound - low_bound) / std;
-    scale = sign * std;
+    const double near = sign * (origin - mean) / std;
+    const double width = (high_bound - low_bound) / std;
     // With these limits, every proposal is accepted at least 49% of the time.
-    if (low < 0 && width >= 2.5) {
+    if (near < 0 && width >= 2.5) {
       origin = mean;
-    } else if (low < 0 || width * (2 * low + width) <= 2.5) {
+      scale = std;
+      least = (low_bound - mean) / std;
+      greatest = (high_bound - mean) / std;
+    } else if (near < 0 || width * (2 * near + width) <= 2.5) {
       proposal = Proposal::Uniform;
       scale = sign * (high_bound - low_bound);
+      excess = {near < 0 ? near * near : 0, 2 * near * width, width * width};
     } else {
       proposal = Proposal::Exponential;
-      inverse_rate = 2 / (low + (low > 0x1p30 ? low : std::sqrt(low * low + 4)));
+      const double step = 2 / (near + (near > 0x1p30 ? near : std::sqrt(near * near + 4)));
+      scale = sign * std * step / 2;
+      greatest = step > 0 ? 2 * width / step : INFINITY;
+      excess = {step * step, -step * step, step * step / 4};
     }
   }
 
   Proposal proposal = Proposal::Normal;
-  double low;
-  double high;
-  double width;
-  double inverse_rate = 0;
   double origin;
   double scale;
+  double least = 0;
+  double greatest = 1;
+  /// -2 ln of the chance to accept t, as a polynomial.
+  std::array<double, 3> excess{};
 };
 
-template <Proposal kProposal>
-struct TruncatedNormal {
-  static constexpr int kPlanes = 3;
-  /// All fail with a probability below 2^-62. The last is then taken, and clamped.
-  static constexpr uint32_t kAttempts = 64;
-  using Drawn = double;
+/// A group's words begin a chain of blocks, each the Philox of the one before. Blocks offer
+/// candidates, and the group's elements are the first four that are accepted.
+template <class Real, Proposal kProposal>
+class TruncatedNormal {
+ public:
+  static constexpr int kPlanes = 1;
+  /// They leave an element at the origin with a probability below 2^-100.
+  static constexpr int kMaxBlocks = 128;
+  using Drawn = Real;
 
-  struct Attempt {
-    double value;
-    bool is_accepted;
+  struct Search {
+    SAMEBITS_SHARED bool is_done() const { return count >= Philox::kGroupWords; }
+
+    SAMEBITS_SHARED void offer(Real t, bool is_accepted) {
+      // A mask, because with branches the CPU's loop wouldn't vectorise.
+      using Bits = typename Format<Real>::Bits;
+      const auto takes = static_cast<int32_t>(is_accepted & !is_done());
+      const auto pick = [mask = -static_cast<Bits>(takes)](Real taken, Real kept) {
+        return bit_copy<Real>((bit_copy<Bits>(taken) & mask) | (bit_copy<Bits>(kept) & ~mask));
+      };
+      found = {pick(found[1], found[0]), pick(found[2], found[1]), pick(found[3], found[2]),
+               pick(t, found[3])};
+      count += takes;
+    }
+
+    std::array<Real, Philox::kGroupWords> found{};
+    int32_t count = 0;
   };
 
-  /// The element's words name a Philox stream of its own, with a group for each attempt.
-  SAMEBITS_SHARED Attempt attempt(Words<kPlanes> words, uint32_t number) const {
-    const Philox::Group group = Philox(words[0] | uint64_t{words[1]} << 32)(words[2], number);
-    const Words<2> first{group[0], group[1]};
-    const Words<2> second{group[2], group[3]};
-    const auto& [proposal, low, high, width, inverse_rate, origin, scale] = truncation;
-    if constexpr (kProposal == Proposal::Normal) {
-      const double z = StandardNormal<double>{}.pair(first, second).x;
-      return {origin + scale * z, z >= low && z <= high};
+  explicit TruncatedNormal(const Truncation& truncation)
+      : least_(static_cast<Real>(truncation.least)),
+        greatest_(static_cast<Real>(truncation.greatest)) {
+    for (int i = 0; i < 3; ++i) excess_[i] = static_cast<Real>(truncation.excess[i]);
+  }
+
+  SAMEBITS_SHARED void examine(const Philox::Group& block, Search& search) const {
+    if constexpr (kWords == 1) {
+      examine({block[0]}, {block[1]}, search);
+      examine({block[2]}, {block[3]}, search);
     } else {
-      const double fraction = Fraction<double>{}(first);
-      const double allowance = minus_two_log(Fraction<double>{}(second) + 0x1p-53);
-      if constexpr (kProposal == Proposal::Uniform) {
-        const double t = width * fraction;
-        const double excess = low < 0 ? (low + t) * (low + t) : t * (2 * low + t);
-        return {origin + scale * fraction, excess <= allowance};
-      } else {
-        const double t = minus_two_log(fraction + 0x1p-53) * 0.5 * inverse_rate;
-        return {origin + scale * t,
-                t <= width && (t - inverse_rate) * (t - inverse_rate) <= allowance};
-      }
+      examine({block[0], block[1]}, {block[2], block[3]}, search);
     }
   }
 
-  SAMEBITS_SHARED Drawn operator()(Words<kPlanes> words, uint32_t first_attempt = 0) const {
-    for (uint32_t number = first_attempt;; ++number) {
-      const Attempt result = attempt(words, number);
-      if (result.is_accepted || number + 1 == kAttempts) return result.value;
+ private:
+  static constexpr int kWords = Fraction<Real>::kPlanes;
+
+  SAMEBITS_SHARED void examine(Words<kWords> first, Words<kWords> second, Search& search) const {
+    if constexpr (kProposal == Proposal::Normal) {
+      const auto [x, y] = StandardNormal<Real>{}.pair(first, second);
+      search.offer(x, (x >= least_) & (x <= greatest_));
+      search.offer(y, (y >= least_) & (y <= greatest_));
+    } else {
+      const Real t = kProposal == Proposal::Uniform ? Fraction<Real>{}(first)
+                                                    : minus_two_log(above_zero(first));
+      const Real allowance = minus_two_log(above_zero(second));
+      search.offer(
+          t, (t <= greatest_) & (polynomial(t, excess_[0], excess_[1], excess_[2]) <= allowance));
     }
   }
 
-  Truncation truncation;
+  Real least_;
+  Real greatest_;
+  std::array<Real, 3> excess_{};
 };
 
 template <class Sampler>
-concept MayReject = requires { &Sampler::attempt; };
+concept MayReject = requires { typename Sampler::Search; };
 
 }  // namespace samebits::ops::random
