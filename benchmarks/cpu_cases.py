@@ -96,27 +96,6 @@ def sharded_dropout(columns: int) -> Case:
     )
 
 
-def embedding(rows: int, columns: int, count: int, reused: bool) -> Case:
-    tables = list(random(sets_for(4 * rows * columns, UNCACHED_BYTES), rows, columns))
-    ids = list(torch.from_numpy(rng.integers(0, rows, (len(tables), count))))
-    out = random(count, columns) if reused else None
-    out_array = None if out is None else out.numpy()
-    peers: dict[str, Run] = {
-        # "clip" skips the bounds check, and a copy that checking makes.
-        "numpy": lambda i: tables[i].numpy().take(ids[i].numpy(), 0, out_array, "clip"),
-        "torch": lambda i: torch.index_select(tables[i], 0, ids[i], out=out),
-    }
-    size = 4 * count * columns
-    return Case(
-        lambda i: sb.embedding(ids[i], tables[i], out=out),
-        peers,
-        lambda result: torch.equal(result, tables[0][ids[0]]),
-        size,
-        size,
-        len(tables),
-    )
-
-
 def argmax(rows: int, columns: int, dtype: torch.dtype, cached: bool = False) -> Case:
     size = rows * columns * dtype.itemsize
     tensors = list(
@@ -178,9 +157,6 @@ CASES: Cases = {
     "uniform f32 2^24": partial(fill, "uniform", 2**24),
     "normal f32 2^24": partial(fill, "normal", 2**24),
     "normal f32 2^24, truncated to 2 std": partial(fill, "normal", 2**24, bounds=(-2, 2)),
-    "embedding 40000x768 f32, 2^14 ids, fresh": partial(embedding, 40000, 768, 2**14, False),
-    "embedding 40000x768 f32, 2^14 ids, reused": partial(embedding, 40000, 768, 2**14, True),
-    "embedding 1Mx128 f32, 2^18 ids, reused": partial(embedding, 10**6, 128, 2**18, True),
     "argmax 1024x1024 f32, cached": partial(argmax, 1024, 1024, F32, cached=True),
     "argmax 1x151936 f32, cached": partial(argmax, 1, 151936, F32, cached=True),
     "argmax 4096x32000 f32": partial(argmax, 4096, 32000, F32),

@@ -105,24 +105,6 @@ def truncated_normal(low: float, high: float) -> Case:
     )
 
 
-def embedding(rows: int, columns: int, count: int, dtype: torch.dtype) -> Case:
-    table = random(rows, columns, dtype=dtype)
-    size = count * columns * dtype.itemsize
-    ids = [
-        torch.randint(rows, (count,), device="cuda") for _ in range(sets_for(size, UNCACHED_BYTES))
-    ]
-    peer = compiled(functional.embedding)
-    return Case(
-        lambda i: sb.embedding(ids[i], table),
-        {"torch": lambda i: functional.embedding(ids[i], table)},
-        lambda result: torch.equal(result, table[ids[0]]),
-        size + ids[0].nbytes,
-        size,
-        len(ids),
-        compile={"compile": lambda i: peer(ids[i], table)},
-    )
-
-
 def argmax(rows: int, columns: int, dtype: torch.dtype) -> Case:
     inputs = rotation(rows, columns, dtype=dtype)
     peer = compiled(lambda x: x.argmax(1))
@@ -179,9 +161,6 @@ CASES: Cases = {
     "normal f32 2^27": partial(fill, "normal", F32),
     "normal f32 2^27, truncated to 2 std": partial(truncated_normal, -2, 2),
     "normal f32 2^27, truncated to [1, 5] std": partial(truncated_normal, 1, 5),
-    "embedding 128256x4096 bf16, 2^14 ids": partial(embedding, 128256, 4096, 2**14, BF16),
-    "embedding 10Mx16 f32, 2^20 ids": partial(embedding, 10**7, 16, 2**20, F32),
-    "embedding 4Mx128 f16, 2^20 ids": partial(embedding, 4 * 10**6, 128, 2**20, F16),
     "argmax 1024x1024 f32": partial(argmax, 1024, 1024, F32),
     "argmax 1x151936 f32": partial(argmax, 1, 151936, F32),
     "argmax 32x151936 bf16": partial(argmax, 32, 151936, BF16),

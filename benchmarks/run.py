@@ -12,6 +12,7 @@ import torch
 import command_cases
 import cpu_cases
 import cpu_digests
+import embedding_cases
 import gpu_cases
 import gpu_digests
 import samebits as sb
@@ -30,7 +31,7 @@ def duration(seconds: float) -> str:
 
 def print_row(cells: list[str]) -> None:
     """Aligned for a terminal, and a Markdown table as it stands."""
-    widths = [42, 8, 5, 36, 8, 8, 8, 3]
+    widths = [62, 8, 5, 36, 8, 8, 8, 3]
     print("|", " | ".join(map(str.ljust, cells, widths)), "|", flush=True)
 
 
@@ -99,7 +100,7 @@ def main() -> None:
         print(f"{sb.simd_target()}, threads {threads}: ", end="")
         bandwidth = partial(cpu_cases.measure_bandwidth, threads)
         report(
-            cpu_cases.CASES | cpu_digests.CASES | command_cases.CASES,
+            cpu_cases.CASES | embedding_cases.CPU_CASES | cpu_digests.CASES | command_cases.CASES,
             bandwidth,
             lambda run, case: wall_time(run, case.sets),
             options,
@@ -109,7 +110,7 @@ def main() -> None:
         print(f"{torch.cuda.get_device_name()}: ", end="")
         steady = cache(gpu_cases.measure_bandwidth)
         report(
-            gpu_cases.CASES | gpu_digests.CASES,
+            gpu_cases.CASES | embedding_cases.GPU_CASES | gpu_digests.CASES,
             steady,
             lambda run, c: gpu_time(run, c.sets, c.clock),
             options,

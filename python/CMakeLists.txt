@@ -20,6 +20,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   native/bind_argmax.cpp
   native/bind_dist.cpp
   native/bind_embedding.cpp
+  native/bind_embedding_bag.cpp
   native/bind_fingerprint.cpp
   native/bind_generator.cpp
   native/bind_md5.cpp

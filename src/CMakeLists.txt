@@ -36,8 +36,12 @@ add_library(samebits STATIC
   dist/threads.cpp
   ops/argmax/argmax.cpp
   ops/argmax/cpu.cpp
+  ops/embedding/backward.cpp
+  ops/embedding/bag.cpp
   ops/embedding/cpu.cpp
+  ops/embedding/dots_cpu.cpp
   ops/embedding/embedding.cpp
+  ops/embedding/steps_cpu.cpp
   ops/fingerprint/cpu.cpp
   ops/fingerprint/fingerprint.cpp
   ops/fingerprint/grids.cpp
@@ -49,7 +53,9 @@ add_library(samebits STATIC
   ops/md5/schedule.cpp
   ops/random/cpu.cpp
   ops/random/generator.cpp
-  ops/random/random.cpp)
+  ops/random/random.cpp
+  ops/segments/cpu.cpp
+  ops/segments/group_cpu.cpp)
 add_library(samebits::samebits ALIAS samebits)
 target_include_directories(samebits PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(samebits PUBLIC cxx_std_17)
@@ -70,11 +76,15 @@ if(SAMEBITS_WITH_CUDA)
     cuda/pinned.cpp
     ops/argmax/cuda.cu
     ops/embedding/cuda.cu
+    ops/embedding/dots.cu
+    ops/embedding/steps.cu
     ops/fingerprint/cuda.cu
     ops/md5/cuda.cu
     ops/md5/device_streams.cpp
     ops/random/cuda.cu
-    ops/random/device_offset.cu)
+    ops/random/device_offset.cu
+    ops/segments/cuda.cu
+    ops/segments/group.cu)
   # Static, so that a program loads on a machine with no CUDA.
   target_link_libraries(samebits PRIVATE CUDA::cudart_static)
 endif()

@@ -98,8 +98,7 @@ nb::object call_dropout(nb::handle x_object, nb::handle p_object, nb::handle gen
         nb::isinstance<Recording>(generator)
             ? nb::borrow(generator)
             : nb::cast(new Recording(kDropout, generator, x), nb::rv_policy::take_ownership);
-    return nb::module_::import_("samebits._autograd")
-        .attr("dropout")(x_object, p, recording, shard_object, !out.is_none());
+    return autograd("dropout")(x_object, p, recording, shard_object, !out.is_none());
   }
   x.library->require_no_gradient(kDropout, "an x, with another out,", x);
   const Result result(kDropout, out, x.view.shape, x.view.dtype, &x);

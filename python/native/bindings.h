@@ -11,8 +11,14 @@ void bind_fingerprint(nanobind::module_& module);
 void bind_generator(nanobind::module_& module);
 void bind_random(nanobind::module_& module);
 void bind_embedding(nanobind::module_& module);
+void bind_embedding_bag(nanobind::module_& module);
 void bind_argmax(nanobind::module_& module);
 void bind_dist(nanobind::module_& module);
+
+/// A function of samebits._autograd, which records a call for PyTorch and then makes it.
+inline nanobind::object autograd(const char* name) {
+  return nanobind::module_::import_("samebits._autograd").attr(name);
+}
 
 /// An argument that may be anything, so that our own checks see it.
 inline auto any(const char* name) { return nanobind::arg(name).none(); }

@@ -58,6 +58,7 @@ NB_MODULE(_core, module) {
   bind_generator(module);
   bind_random(module);
   bind_embedding(module);
+  bind_embedding_bag(module);
   bind_argmax(module);
   bind_dist(module);
 }

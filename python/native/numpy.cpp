@@ -2,12 +2,16 @@
 // dtypes of ml_dtypes.
 
 #include "array.h"
+#include "block_cache.h"
 
 #define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#define NPY_TARGET_VERSION NPY_2_0_API_VERSION
 #include <numpy/arrayobject.h>
 
 #include <array>
 #include <map>
+#include <optional>
+#include <utility>
 
 namespace samebits::python {
 namespace {
@@ -15,6 +19,42 @@ namespace {
 PyArrayObject* as_array(nb::handle object) {
   return reinterpret_cast<PyArrayObject*>(object.ptr());
 }
+
+/// While it lives, new arrays come from the BlockCache, unless the user has chosen an allocator.
+class CachedAllocation {
+ public:
+  CachedAllocation() {
+    if (owned(PyDataMem_GetHandler()).ptr() == PyDataMem_DefaultHandler)
+      previous_ = owned(PyDataMem_SetHandler(handler().ptr()));
+  }
+
+  ~CachedAllocation() {
+    const nb::error_scope keeps_any_error;
+    if (previous_) Py_XDECREF(PyDataMem_SetHandler(previous_.ptr()));
+  }
+
+  CachedAllocation(const CachedAllocation&) = delete;
+  CachedAllocation& operator=(const CachedAllocation&) = delete;
+
+ private:
+  static nb::handle handler() {
+    static PyDataMem_Handler functions{
+        "samebits",
+        1,
+        {new BlockCache,
+         [](void* cache, size_t bytes) { return static_cast<BlockCache*>(cache)->allocate(bytes); },
+         [](void*, size_t count, size_t size) { return calloc(count, size); },
+         [](void*, void* block, size_t bytes) { return realloc(block, bytes); },
+         [](void* cache, void* block, size_t) {
+           static_cast<BlockCache*>(cache)->release(block);
+         }}};
+    static const nb::handle capsule =
+        owned(PyCapsule_New(&functions, "mem_handler", nullptr)).release();
+    return capsule;
+  }
+
+  nb::object previous_;
+};
 
 class NumPy final : public Library {
  public:
@@ -59,6 +99,9 @@ class NumPy final : public Library {
     PyArray_Descr* descriptor = like != nullptr && like->view.dtype == dtype
                                     ? PyArray_DESCR(as_array(like->storage))
                                     : descriptor_of(check, dtype);
+    std::optional<CachedAllocation> cached;
+    if (std::cmp_greater_equal(shape.product() * dtype.size(), BlockCache::kLeastBytes))
+      cached.emplace();
     Py_INCREF(descriptor);
     return owned(PyArray_Empty(shape.size(), shape.begin(), descriptor, 0));
   }

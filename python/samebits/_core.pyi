@@ -106,6 +106,52 @@ def embedding(
     shard: Shard | None = None,
     out: _SameArray | None = None,
 ) -> _SameArray: ...
+def embedding_backward(
+    ids: _Array,
+    grad: _Array,
+    num_rows: int,
+    *,
+    padding_idx: int | None = None,
+    sparse: bool = False,
+    accumulate: bool = False,
+    shard: Shard | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
+def embedding_bag(
+    ids: _Array,
+    weight: _SameArray,
+    offsets: _Array | None = None,
+    *,
+    mode: str = "sum",
+    per_sample_weights: _SameArray | None = None,
+    padding_idx: int | None = None,
+    include_last_offset: bool = False,
+    out: _SameArray | None = None,
+) -> _SameArray: ...
+def embedding_bag_backward(
+    ids: _Array,
+    weight: _Array,
+    grad: _Array,
+    offsets: _Array | None = None,
+    *,
+    mode: str = "sum",
+    per_sample_weights: _Array | None = None,
+    padding_idx: int | None = None,
+    include_last_offset: bool = False,
+    sparse: bool = False,
+    accumulate: bool = False,
+    out: _Array | None = None,
+) -> _Array: ...
+def embedding_bag_sample_backward(
+    ids: _Array,
+    weight: _Array,
+    grad: _SameArray,
+    offsets: _Array | None = None,
+    *,
+    padding_idx: int | None = None,
+    include_last_offset: bool = False,
+    out: _SameArray | None = None,
+) -> _SameArray: ...
 def argmax(
     x: _Array,
     axis: int | None = None,

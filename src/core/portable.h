@@ -43,7 +43,13 @@ SAMEBITS_SHARED void store(void* address, T value) {
   memcpy(address, &value, sizeof(T));
 }
 
-/// Writes an array's element: aligned on a GPU, where `store` would go byte by byte.
+/// An array's element is aligned on a GPU, where `load` and `store` would go byte by byte.
+template <class T>
+SAMEBITS_SHARED T load_element(const T* address) {
+  if constexpr (kOnGpu) return *address;
+  return load<T>(address);
+}
+
 template <class T>
 SAMEBITS_SHARED void store_element(T* address, T value) {
   if constexpr (kOnGpu) {
@@ -51,6 +57,14 @@ SAMEBITS_SHARED void store_element(T* address, T value) {
   } else {
     store(address, value);
   }
+}
+
+SAMEBITS_SHARED void add_atomically(int64_t& total, int64_t value) {
+#ifdef __CUDA_ARCH__
+  atomicAdd(reinterpret_cast<unsigned long long*>(&total), value);
+#else
+  __atomic_fetch_add(&total, value, __ATOMIC_RELAXED);
+#endif
 }
 
 /// `std::bit_cast`, which device code lacks.

@@ -53,12 +53,32 @@ void Cpu::copy(std::span<const RowCopy> copies) {
   int64_t bytes = 0;
   for (const RowCopy& copy : copies) bytes += copy.bytes();
   const int64_t steps = ceil_div(bytes, kStepBytes);
-  const cpu::Stores stores = cpu::stores_for(bytes);
+  if (steps == 0) return;
+  const RowCopy& any = copies.front();
+  const cpu::Stores stores = cpu::stores_for(
+      bytes, any.to + any.rows.offsets(any.rows.size() / 2)[RowCopy::kTo] + any.width / 2);
   cpu::parallel_for(steps, 2 * kStepBytes, [&](int64_t begin, int64_t end) {
     for (int64_t step = begin; step < end; ++step) {
       for (const RowCopy& copy : copies) copy_step(copy, step, steps, stores);
     }
     cpu::finish(stores);
+  });
+}
+
+void Cpu::clear(const MutableView& view) {
+  const RowCopy shape(view, view);
+  const int64_t step = shape.rows.run_stride(RowCopy::kTo);
+  const int64_t pieces = ceil_div(shape.width, kStepBytes);
+  const int64_t piece_cost = 2 * std::clamp<int64_t>(shape.width, 16, kStepBytes);
+  cpu::parallel_for(shape.rows.size() * pieces, piece_cost, [&](int64_t begin, int64_t end) {
+    int64_t piece = begin / pieces * pieces;
+    shape.rows.for_each_run(begin / pieces, ceil_div(end, pieces), [&](auto at, int64_t count) {
+      for (int64_t row = 0; row < count; ++row, piece += pieces) {
+        const int64_t first = std::max<int64_t>(begin - piece, 0) * kStepBytes;
+        const int64_t last = std::min((end - piece) * kStepBytes, shape.width);
+        memset(shape.to + at[RowCopy::kTo] + row * step + first, 0, last - first);
+      }
+    });
   });
 }
 

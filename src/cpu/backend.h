@@ -22,8 +22,11 @@ class Cpu {
   /// Whether to look for bad values in an array before running the kernel.
   static bool checks_values() { return true; }
   static bool is_capturing() { return false; }
+  static void require_waitable() {}
 
   static void copy(std::span<const RowCopy> copies);
+  /// Sets a non-empty view's bytes to zero.
+  static void clear(const MutableView& view);
   static void copy_now(void* destination, const void* source, size_t bytes) {
     memcpy(destination, source, bytes);
   }

@@ -1,5 +1,8 @@
 #include "cpu/rows.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -137,12 +140,17 @@ namespace samebits::cpu {
 HWY_EXPORT(copy_rows);
 HWY_EXPORT(gather_rows);
 
-Stores stores_for(int64_t bytes) {
+Stores stores_for(int64_t bytes, const void* sample) {
   // The next operator is likely to find a result that fits still in the cache.
   constexpr int64_t kCachePerThread = 4 << 20;
   constexpr int kFewestShares = 4;
-  const bool fits = bytes < kCachePerThread * std::max(num_threads(), kFewestShares);
-  return fits ? Stores::Cached : Stores::Streaming;
+  if (bytes < kCachePerThread * std::max(num_threads(), kFewestShares)) return Stores::Cached;
+  // A page that was never written is about to be zeroed, which leaves it in the cache.
+  const auto* address = static_cast<const std::byte*>(sample);
+  const auto* page = address - reinterpret_cast<uintptr_t>(address) % sysconf(_SC_PAGESIZE);
+  unsigned char is_resident = 1;
+  mincore(const_cast<std::byte*>(page), 1, &is_resident);
+  return (is_resident & 1) != 0 ? Stores::Streaming : Stores::Cached;
 }
 
 void finish(Stores stores) {

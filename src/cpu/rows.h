@@ -9,8 +9,8 @@ namespace samebits::cpu {
 /// Streaming stores bypass the cache, and so don't read the lines that they overwrite.
 enum class Stores : uint8_t { Cached, Streaming };
 
-/// The right kind for a job that writes this much in all.
-Stores stores_for(int64_t bytes);
+/// The right kind for a job that writes this much in all. `sample` is somewhere in its midst.
+Stores stores_for(int64_t bytes, const void* sample);
 
 /// Makes this thread's stores visible to the others. Call it after the thread's last row.
 void finish(Stores stores);

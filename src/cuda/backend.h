@@ -32,6 +32,7 @@ class Cuda {
 
   /// Queues the copies. Either side may also be pinned host memory or on a reachable device.
   void copy(std::span<const RowCopy> copies) const;
+  void clear(const MutableView& view) const;
   /// Copies between the host and the device, and waits.
   void copy_now(void* destination, const void* source, size_t bytes) const;
 

@@ -35,24 +35,31 @@ __global__ void find_invalid_kernel(const T* values, const __grid_constant__ Ind
   }
 }
 
+/// Calls `search(first)`, which queues kernels that lower `*first` atomically, and waits for them.
+template <class Search>
+std::optional<int64_t> find_first(const Cuda& backend, Search search) {
+  backend.require_waitable();
+  int64_t position = -1;
+  const Scratch first(backend, sizeof(position));
+  backend.check(cudaMemsetAsync(first.get(), 0xFF, sizeof(position), backend.stream()),
+                "cudaMemsetAsync");
+  search(first.get<unsigned long long>());
+  backend.copy_now(&position, first.get(), sizeof(position));
+  return position >= 0 ? std::optional(position) : std::nullopt;
+}
+
 /// The row-major position of the first element that isn't `valid`. It waits for the stream.
 template <class T, class Predicate>
 std::optional<int64_t> find_invalid(const Cuda& backend, const View& view, Predicate valid) {
   constexpr int kThreads = 256;
   constexpr int64_t kMaxBlocks = 4096;
   if (view.size() == 0) return std::nullopt;
-  backend.require_waitable();
-
-  int64_t position = -1;
-  const Scratch first(backend, sizeof(position));
-  backend.check(cudaMemsetAsync(first.get(), 0xFF, sizeof(position), backend.stream()),
-                "cudaMemsetAsync");
-  launch(backend, find_invalid_kernel<T, Predicate>,
-         {std::min(ceil_div(view.size(), kThreads), kMaxBlocks), kThreads},
-         static_cast<const T*>(view.data), Indexer<1>(Walk<1>(view.shape, view.strides)),
-         view.size(), valid, first.get<unsigned long long>());
-  backend.copy_now(&position, first.get(), sizeof(position));
-  return position >= 0 ? std::optional(position) : std::nullopt;
+  return find_first(backend, [&](unsigned long long* first) {
+    launch(backend, find_invalid_kernel<T, Predicate>,
+           {std::min(ceil_div(view.size(), kThreads), kMaxBlocks), kThreads},
+           static_cast<const T*>(view.data), Indexer<1>(Walk<1>(view.shape, view.strides)),
+           view.size(), valid, first);
+  });
 }
 
 }  // namespace samebits::cuda

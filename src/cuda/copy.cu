@@ -92,6 +92,15 @@ void copy_together(const Cuda& backend, std::span<const RowCopy> batch) {
 
 }  // namespace
 
+void Cuda::clear(const MutableView& view) const {
+  RowCopy zeros(view, view);
+  if (zeros.rows.size() == 1)
+    return check(cudaMemsetAsync(zeros.to, 0, zeros.width, stream()), "cudaMemsetAsync");
+  zeros.from = nullptr;
+  zeros.rows.scale(RowCopy::kFrom, 0);
+  copy_alone(*this, zeros);
+}
+
 void Cuda::copy(std::span<const RowCopy> copies) const {
   while (!copies.empty()) {
     const size_t count = batch_size(copies);

@@ -2,8 +2,10 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 
 #include "core/check.h"
+#include "core/scratch.h"
 #include "core/slice.h"
 #include "core/walk.h"
 #include "cpu/backend.h"
@@ -37,6 +39,37 @@ void pack(const Backend& backend, const View& view, int64_t begin, int64_t end, 
     to += box.bytes();
   });
 }
+
+/// An array with its leading axes merged into one, which takes a copy if their strides don't
+/// allow it. `kept_axes`, 0 or 1, stay as they are.
+class Flattened {
+ public:
+  template <class Backend>
+  Flattened(const Backend& backend, const View& array, int kept_axes = 0) : view_(array) {
+    if (kept_axes == 1) view_.shape[array.rank() - 1] = 1;
+    const int64_t length = view_.size();
+    view_ = merge_axes(view_);
+    int64_t column_step = kept_axes == 1 ? array.strides.back() : 1;
+    const int64_t columns = kept_axes == 1 ? array.shape.back() : 1;
+    if (view_.rank() > 1) {
+      view_ = View(nullptr, array.dtype, {length}, Dims{columns}, array.device);
+      column_step = 1;
+      if (array.size() > 0) {
+        view_.data = copy_.emplace(backend, array.bytes()).get();
+        pack(backend, array, 0, array.bytes(), copy_->get());
+      }
+    }
+    if (kept_axes == 0) return;
+    view_.shape.push_back(columns);
+    view_.strides.push_back(column_step);
+  }
+
+  const View& view() const { return view_; }
+
+ private:
+  View view_;
+  std::optional<Scratch> copy_;
+};
 
 /// The element at a row-major position, for an error message.
 template <class T, class Backend>

@@ -49,6 +49,54 @@ TEST_P(Operators, EmbeddingFromAReversedTable) {
   });
 }
 
+TEST_P(Operators, BagsOfEveryModeAndTheirGradients) {
+  // Bag 1 has row 2 once and then row 0 many times. Row 1 is padding.
+  constexpr int64_t kCount = 4200;
+  std::vector<int16_t> id_values(kCount);
+  id_values[0] = id_values[kCount - 1] = 1;
+  id_values[1] = 2;
+  const auto ids = put(DType::Int16, id_values);
+  const auto offsets = put<int32_t>(DType::Int32, {0, 1, kCount});
+  for_each_target([&] {
+    for (const int64_t width : {1, 4, 37, 1028}) {
+      const auto rows = [&](std::initializer_list<float> values) {
+        std::vector<float> result;
+        for (const float value : values) result.insert(result.end(), width, value);
+        return result;
+      };
+      const auto table = put(DType::Float32, rows({1, 9, 5}));
+      const auto out = put(DType::Float32, rows({7, 7, 7}));
+      const Dims shape{3, width};
+      Bags bags{.ids = ids.view({kCount}), .offsets = offsets.view({3}), .padding_idx = 1};
+      embedding_bag(bags, table.view(shape), out.view(shape));
+      EXPECT_EQ(out.read(), rows({0, kCount - 3 + 5, 0}));
+      embedding_bag_backward(bags, table.view(shape), table.view(shape), out.view(shape));
+      EXPECT_EQ(out.read(), rows({9 * (kCount - 3), 0, 9}));
+
+      const auto dots = put(DType::Float32, std::vector<float>(kCount));
+      embedding_bag_sample_backward(bags, table.view(shape), table.view(shape),
+                                    dots.view({kCount}, {-1}, kCount - 1));
+      EXPECT_EQ(dots.read()[kCount - 2], 45 * width);
+
+      bags.mode = BagMode::Max;
+      embedding_bag_backward(bags, table.view(shape), table.view(shape), out.view(shape));
+      EXPECT_EQ(out.read(), rows({0, 0, 9}));
+    }
+  });
+}
+
+TEST_P(Operators, ASparseGradientAsksWhereToGo) {
+  const auto ids = put<int32_t>(DType::Int32, {7, 3, 7});
+  const auto grad = put<double>(DType::Float64, {1, 2, 4});
+  const auto found = put<int64_t>(DType::Int64, {0, 0});
+  const auto sums = put<double>(DType::Float64, {0, 0});
+  embedding_backward(ids.view({3}), grad.view({3, 1}), 9, [&](int64_t count) {
+    return SparseRows{found.view({count}), sums.view({count, 1})};
+  });
+  EXPECT_THAT(found.read(), ::testing::ElementsAre(3, 7));
+  EXPECT_THAT(sums.read(), ::testing::ElementsAre(2, 5));
+}
+
 TEST_P(Operators, DropoutFollowsLogicalOrder) {
   for_each_target([] {
     for (const int64_t length : kLengths) {

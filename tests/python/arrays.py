@@ -178,3 +178,13 @@ class TorchArrays(Arrays):
         if array.numel() == 0:
             return np.empty(array.shape, dtype)
         return NumPyArrays.view(buffer, dtype, array.shape, array.storage_offset(), array.stride())
+
+
+def tricky_floats(rng, shape, dtype):
+    """Mostly of mixed sizes, so that the order of a sum shows. At times ties, NaNs and the like."""
+    kind = rng.integers(4)
+    if kind == 0:
+        return random_bits(rng, shape, dtype)
+    if kind == 1:
+        return np.array([-np.inf, -1, -0.0, 0.0, 1], dtype)[rng.integers(0, 5, shape)]
+    return np.asarray(rng.standard_normal(shape) * 2.0 ** rng.integers(-6, 3, shape), dtype)

@@ -70,6 +70,29 @@ def test_a_graph_replays_lookup_and_argmax():
         assert torch.equal(best, table[ids].argmax(1))
 
 
+def test_a_graph_replays_bags_and_gradients():
+    table, grad = torch.randn(50, 24, device="cuda"), torch.randn(20_000, 24, device="cuda")
+    ids = torch.zeros(len(grad), dtype=torch.int64, device="cuda")
+    offsets = ids.new_tensor([0, 3, 9000])
+
+    def run(ids, table, grad, offsets):
+        return [
+            sb.embedding_bag(ids, table, offsets, mode="mean", padding_idx=1),
+            sb.embedding_backward(ids, grad, 50),
+            sb.embedding_bag_backward(ids, table, grad[:3], offsets, mode="max"),
+        ]
+
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        results = run(ids, table, grad, offsets)
+        with pytest.raises(RuntimeError, match="embedding_backward: this call gives the host"):
+            sb.embedding_backward(ids, grad, 50, sparse=True)
+    for rows in (50, 2):
+        ids.random_(0, rows)
+        graph.replay()
+        assert sb.md5(results) == sb.md5(run(*(x.cpu() for x in (ids, table, grad, offsets))))
+
+
 def test_calls_that_a_graph_would_get_wrong_raise():
     x = torch.rand(8, 8, device="cuda")
     ids = torch.zeros(2, dtype=torch.int64, device="cuda")
@@ -103,6 +126,18 @@ def test_bernoulli_follows_pytorchs_generator_bit_for_bit(dtype):
         (
             "ids[777] = -5; sb.embedding(ids, p.view(100, 100))",
             "embedding: expected ids in [0, 100), got -5 at flat position 777",
+        ),
+        (
+            "ids[777] = 100; sb.embedding(ids, p.view(100, 100)[:, :0])",
+            "embedding: expected ids in [0, 100), got 100 at flat position 777",
+        ),
+        (
+            "ids[777] = -5; sb.embedding_backward(ids, p[:, None], 9)",
+            "embedding_backward: expected ids in [0, 9), got -5 at flat position 777",
+        ),
+        (
+            "ids[777] = 3; sb.embedding_bag(ids, p.view(100, 100), ids)",
+            "embedding_bag: expected an offset in [3, 10000], got 0 at position 778",
         ),
         (
             "p[777] = 1.5; sb.bernoulli(p)",

@@ -41,6 +41,15 @@ def test_embedding(device):
     assert sb.embedding(ids, table)[-3:, -1].tolist() == [0, 7, 0]
 
 
+def test_bags_and_gradients(device):
+    rows = SIZE // 512 + 3
+    table = torch.zeros(rows, 256, dtype=torch.bfloat16, device=device)
+    ids = torch.tensor([[rows - 1, 0, rows - 1]], dtype=torch.int32, device=device)
+    sb.embedding_backward(ids, table.new_ones(1, 3, 256), rows, out=table)
+    assert table[[0, 1, -2, -1], -1].tolist() == [1, 0, 0, 2]
+    assert sb.embedding_bag(ids, table).unique().tolist() == [5]
+
+
 def test_reshard(device):
     def body(comm):
         src = dist.Layout(comm, (SIZE // 512, 512), [dist.Split(1)])

@@ -8,6 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samebits as sb
+from processes import output_of
 from arrays import NumPyArrays, assert_same_bits, random_bits
 
 
@@ -87,3 +88,35 @@ def test_long_interleaved_views_dont_overlap():
 def test_an_out_whose_elements_share_bytes_is_refused():
     with pytest.raises(ValueError, match="an out that doesn't overlap itself"):
         sb.bernoulli(0.5, out=np.ndarray((4,), "f4", np.zeros(16, np.uint8), 0, (2,)))
+
+
+def test_large_results_reuse_memory_but_never_share_it():
+    def result(value, size=5 << 20):
+        return sb.embedding(np.zeros(size, np.uint8), np.uint8([[value]])).reshape(-1)
+
+    first = result(1)
+    address, view = first.ctypes.data, first[7:]
+    del first
+    second = result(2)
+    assert (view == 1).all()
+    del view
+    third = result(3)
+    assert third.ctypes.data == address
+    assert (second == 2).all()
+
+    grown = sb.uniform(2 << 20, 1, 2)
+    grown.resize(9 << 20, refcheck=False)
+    assert np.count_nonzero(grown) == 2 << 20
+    assert np._core.multiarray.get_handler_name() == "default_allocator"
+
+
+def test_at_most_256_mib_of_freed_results_are_kept():
+    code = """
+        import samebits as sb
+        resident = lambda: int(open("/proc/self/statm").read().split()[1]) * 4096 >> 20
+        before = resident()
+        results = [sb.bernoulli(0.5, 40 << 20) for _ in range(20)]
+        del results
+        print(resident() - before)
+    """
+    assert int(output_of(code)) < 270

@@ -20,6 +20,10 @@ def gather(x):
     return dist.run_threads(1, body)[0]
 
 
+def zeros_for(x, *shape):
+    return torch.zeros(shape, dtype=torch.int64, device=x.device)
+
+
 def look_up(table):
     return sb.embedding(torch.tensor([1, 0], device=table.device), table)
 
@@ -34,7 +38,16 @@ def test_lazy_views_give_their_values(tensors):
     assert (z.imag == -1).all()
 
 
-@pytest.mark.parametrize("call", [look_up, gather])
+@pytest.mark.parametrize(
+    "call",
+    [
+        gather,
+        lambda x: sb.embedding(zeros_for(x, 2), x, out=torch.empty_like(x)),
+        lambda x: sb.embedding_bag(zeros_for(x, 2, 1), x, out=torch.empty_like(x)),
+        lambda x: sb.embedding_backward(zeros_for(x, 2), x, 1),
+        lambda x: sb.embedding_bag_backward(zeros_for(x, 2, 1), x.detach(), x),
+    ],
+)
 def test_dropping_a_gradient_raises(tensors, call):
     x = torch.nn.Parameter(torch.ones(2, 3, device=tensors.device))
     with pytest.raises(ValueError, match="that needs no gradient"):

@@ -17,22 +17,27 @@ struct IsValidId {
   uint64_t limit;
 };
 
-/// The rows that this rank holds.
-struct Table {
+/// The rows of the table that a call works on: those that this rank holds, less one.
+struct HeldRows {
   static constexpr uint64_t kNoRow = UINT64_MAX;
 
+  SAMEBITS_SHARED bool has(uint64_t id) const { return id - first < count && id != excluded; }
+
+  uint64_t first;
+  uint64_t count;
+  uint64_t excluded = kNoRow;
+};
+
+struct Table {
   /// Null for an id that gives zeros.
   SAMEBITS_SHARED const std::byte* row(uint64_t id, int64_t column_offset) const {
-    const uint64_t local = id - first_row;
-    if (local >= local_rows || id == zero_row) return nullptr;
-    return data + static_cast<int64_t>(local) * row_step + column_offset;
+    if (!held.has(id)) return nullptr;
+    return data + static_cast<int64_t>(id - held.first) * row_step + column_offset;
   }
 
   const std::byte* data;
   int64_t row_step;
-  uint64_t first_row;
-  uint64_t local_rows;
-  uint64_t zero_row;
+  HeldRows held;
 };
 
 }  // namespace samebits::ops::embedding

@@ -67,16 +67,18 @@ void look_up(const Lookup& lookup, const std::byte* zeros, cpu::Stores stores, i
 
 void run(const Cpu& backend, const Lookup& lookup) {
   std::optional<Scratch> zeros;
-  if (lookup.table.zero_row != Table::kNoRow ||
-      std::cmp_not_equal(lookup.table.local_rows, lookup.num_rows)) {
+  if (lookup.table.held.excluded != HeldRows::kNoRow ||
+      std::cmp_not_equal(lookup.table.held.count, lookup.num_rows)) {
     memset(zeros.emplace(backend, lookup.width).get(), 0, lookup.width);
   }
 
   // However narrow, a row is a cache line, from far away.
   const int64_t move_cost = 4 * std::max<int64_t>(lookup.width, 64);
-  const cpu::Stores stores = cpu::stores_for(lookup.moves.size() * lookup.width);
+  const int64_t moves = lookup.moves.size();
+  const cpu::Stores stores = cpu::stores_for(
+      moves * lookup.width, lookup.out + lookup.moves.offsets(moves / 2)[Lookup::kOut]);
   visit_bits(lookup.ids.dtype.size(), [&]<class Id>(Tag<Id>) {
-    cpu::parallel_for(lookup.moves.size(), move_cost, [&](int64_t begin, int64_t end) {
+    cpu::parallel_for(moves, move_cost, [&](int64_t begin, int64_t end) {
       look_up<Id>(lookup, zeros ? zeros->get() : nullptr, stores, begin, end);
     });
   });

@@ -4,6 +4,7 @@
 #include "cuda/bad_values.cuh"
 #include "cuda/rows.cuh"
 #include "ops/embedding/kernels.h"
+#include "ops/embedding/report.cuh"
 
 namespace samebits::ops::embedding {
 namespace {
@@ -32,22 +33,9 @@ struct LookupRows {
 
   __device__ bool verify(const Ticket& ticket) const {
     if (is_valid(ticket.id)) return true;
-    report(ticket.id, ticket.move);
+    const uint64_t id = is_signed ? std::make_signed_t<Id>(ticket.id) : uint64_t{ticket.id};
+    reporter.bad_id(num_rows, id, is_signed, moves_per_id.divide(ticket.move).quotient);
     return false;
-  }
-
-  __device__ __noinline__ void report(Id id, int64_t move) const {
-    const long long rows = num_rows;
-    const long long position = move / moves_per_id;
-    if (is_signed) {
-      cuda::report_and_trap(
-          "embedding: expected ids in [0, %lld), got %lld at flat position %lld\n", rows,
-          static_cast<long long>(std::make_signed_t<Id>(id)), position);
-    } else {
-      cuda::report_and_trap(
-          "embedding: expected ids in [0, %lld), got %llu at flat position %lld\n", rows,
-          static_cast<unsigned long long>(id), position);
-    }
   }
 
   const std::byte* ids;
@@ -56,8 +44,9 @@ struct LookupRows {
   IsValidId is_valid;
   int64_t move_width;
   int64_t num_rows;
-  int64_t moves_per_id;
+  cuda::Divisor moves_per_id;
   bool is_signed;
+  Reporter reporter;
   cuda::Indexer<3> moves;
 };
 
@@ -75,8 +64,9 @@ void run(const Cuda& backend, const Lookup& lookup) {
                               lookup.is_valid,
                               lookup.width,
                               lookup.num_rows,
-                              lookup.moves.size() / lookup.ids.size(),
+                              cuda::Divisor(lookup.moves.size() / lookup.ids.size()),
                               lookup.ids.dtype.is_signed_integer(),
+                              Reporter(backend),
                               cuda::Indexer<3>(lookup.moves)};
     cuda::copy_rows(backend, rows, {lookup.moves.size(), 1, lookup.width, address_bits});
   });

@@ -2,40 +2,21 @@
 
 #include <algorithm>
 
-#include "core/dispatch.h"
 #include "ops/backend.h"
+#include "ops/embedding/checks.h"
 #include "ops/embedding/kernels.h"
+#include "ops/embedding/terms.h"
 
 namespace samebits {
 namespace {
 
-using ops::embedding::IsValidId;
-using ops::embedding::Lookup;
-using ops::embedding::Table;
+using namespace ops::embedding;
 
 constexpr Check kCheck("embedding");
-
-int64_t count_rows(const View& weight, const std::optional<Shard>& shard) {
-  if (!shard) return weight.shape[0];
-  if (!shard->offset()) kCheck.value_error("a shard that is a box of the table", *shard);
-  kCheck.fits(*shard, weight.shape);
-  return shard->shape()[0];
-}
 
 IsValidId id_rule(DType dtype, int64_t num_rows) {
   const uint64_t first_negative = uint64_t{1} << (8 * dtype.size() - 1);
   return {dtype.is_signed_integer() ? std::min<uint64_t>(num_rows, first_negative) : num_rows};
-}
-
-Table describe_table(const View& weight, const EmbeddingOptions& options, int64_t num_rows) {
-  Table table{address(weight), weight.strides[0] * weight.dtype.size(), 0,
-              static_cast<uint64_t>(weight.shape[0]), Table::kNoRow};
-  if (options.shard) table.first_row = options.shard->offset().value_or(Dims{0})[0];
-  if (options.padding_idx) {
-    const int64_t padding_row = kCheck.wrapped("padding_idx", *options.padding_idx, num_rows);
-    if (options.zero_padding) table.zero_row = padding_row;
-  }
-  return table;
 }
 
 Walk<3> plan_moves(const View& ids, const View& weight, const View& out, bool whole_rows) {
@@ -53,24 +34,10 @@ Walk<3> plan_moves(const View& ids, const View& weight, const View& out, bool wh
   return moves;
 }
 
-template <class Backend>
-void check_ids(const Backend& backend, const View& ids, IsValidId is_valid, int64_t num_rows) {
-  const auto position = ops::embedding::find_bad_id(backend, ids, is_valid);
-  if (!position) return;
-  visit_bits(ids.dtype.size(), [&]<class Id>(Tag<Id>) {
-    const Id id = read_element<Id>(backend, ids, *position);
-    const std::string value = ids.dtype.is_signed_integer()
-                                  ? std::to_string(static_cast<std::make_signed_t<Id>>(id))
-                                  : std::to_string(id);
-    kCheck.index_error(fmt::format("ids in [0, {})", num_rows),
-                       fmt::format("{} at flat position {}", value, *position));
-  });
-}
-
 }  // namespace
 
 Dims embedding_shape(const View& ids, const View& weight) {
-  if (weight.rank() != 2) kCheck.value_error("a weight with 2 axes", weight.shape);
+  check_table(kCheck, weight);
   Dims shape = ids.shape;
   shape.push_back(weight.shape[1]);
   return shape;
@@ -78,25 +45,35 @@ Dims embedding_shape(const View& ids, const View& weight) {
 
 void embedding(const View& ids, const View& weight, const MutableView& out,
                const EmbeddingOptions& options, const Context& context) {
-  if (!ids.dtype.is_integer()) kCheck.type_error("ids of an integer dtype", ids.dtype);
-  kCheck.input("ids", ids, weight.device);
+  check_integers(kCheck, "ids", ids, weight.device);
   kCheck.input("weight", weight, weight.device);
   kCheck.has_dtype("out", out, weight.dtype);
   kCheck.output(out, embedding_shape(ids, weight), weight.device);
   kCheck.disjoint(out, "ids", ids);
   kCheck.disjoint(out, "weight", weight);
 
-  const int64_t num_rows = count_rows(weight, options.shard);
-  const Table table = describe_table(weight, options, num_rows);
+  HeldRows held{static_cast<uint64_t>(first_row_of(kCheck, options.shard)),
+                static_cast<uint64_t>(weight.shape[0])};
+  if (options.shard) kCheck.fits(*options.shard, weight.shape);
+  const int64_t num_rows = (options.shard ? options.shard->shape() : weight.shape)[0];
+  const uint64_t padding = padding_row(kCheck, options.padding_idx, num_rows);
+  if (options.zero_padding) held.excluded = padding;
+  const Table table{address(weight), weight.strides[0] * weight.dtype.size(), held};
   const IsValidId is_valid = id_rule(ids.dtype, num_rows);
   const bool whole_rows = weight.strides[1] == 1 && out.strides.back() == 1;
   const int64_t width = weight.dtype.size() * (whole_rows ? weight.shape[1] : 1);
 
   on_backend(kCheck, weight.device, context, [&](const auto& backend) {
-    if (backend.checks_values()) check_ids(backend, ids, is_valid, num_rows);
+    if (backend.checks_values()) {
+      if (const auto bad = find_bad_id(backend, ids, is_valid))
+        refuse_id(kCheck, backend, ids, *bad, num_rows);
+    } else if (out.size() == 0 && ids.size() > 0) {
+      // No lookup will run, and meet a bad id.
+      const Terms checked(kCheck, backend, ids, num_rows, held);
+    }
     if (out.size() == 0) return;
-    ops::embedding::run(backend, Lookup{ids, is_valid, num_rows, table, address(out),
-                                        plan_moves(ids, weight, out, whole_rows), width});
+    run(backend, Lookup{ids, is_valid, num_rows, table, address(out),
+                        plan_moves(ids, weight, out, whole_rows), width});
   });
 }
 
