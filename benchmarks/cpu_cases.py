@@ -96,27 +96,6 @@ def sharded_dropout(columns: int) -> Case:
     )
 
 
-def argmax(rows: int, columns: int, dtype: torch.dtype, cached: bool = False) -> Case:
-    size = rows * columns * dtype.itemsize
-    tensors = list(
-        random(1 if cached else sets_for(size, UNCACHED_BYTES), rows, columns, dtype=dtype)
-    )
-    peers: dict[str, Run] = {"torch": lambda i: tensors[i].argmax(1)}
-    inputs: list[object] = list(tensors)
-    if dtype != torch.bfloat16:
-        arrays = [tensor.numpy() for tensor in tensors]
-        peers["numpy"] = lambda i: arrays[i].argmax(1)
-        inputs = list(arrays)
-    return Case(
-        lambda i: sb.argmax(inputs[i], 1),
-        peers,
-        lambda result: np.array_equal(result, tensors[0].argmax(1)),
-        read=0 if cached else size,
-        written=0 if cached else 8 * rows,
-        sets=len(tensors),
-    )
-
-
 def small_call(library: str) -> Case:
     tensor = random(4, 8)
     x = tensor.numpy() if library == "numpy" else tensor
@@ -157,11 +136,6 @@ CASES: Cases = {
     "uniform f32 2^24": partial(fill, "uniform", 2**24),
     "normal f32 2^24": partial(fill, "normal", 2**24),
     "normal f32 2^24, truncated to 2 std": partial(fill, "normal", 2**24, bounds=(-2, 2)),
-    "argmax 1024x1024 f32, cached": partial(argmax, 1024, 1024, F32, cached=True),
-    "argmax 1x151936 f32, cached": partial(argmax, 1, 151936, F32, cached=True),
-    "argmax 4096x32000 f32": partial(argmax, 4096, 32000, F32),
-    "argmax 32x151936 bf16": partial(argmax, 32, 151936, BF16),
-    "argmax 4194304x10 f32": partial(argmax, 2**22, 10, F32),
     "local copy 2 shards of 4096x2048 f32": partial(gather_columns, 2, 4096, 2048),
     "small call, NumPy argmax 4x8": partial(small_call, "numpy"),
     "small call, PyTorch argmax 4x8": partial(small_call, "torch"),

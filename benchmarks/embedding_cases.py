@@ -221,6 +221,8 @@ GPU_CASES = cases(
         ("embedding", "10Mx16 f32", 20, KINDS),
         ("embedding", "4Mx128 f16", 20, KINDS),
         ("embedding", "1Mx301 bf16", 18, KINDS[:1]),
+        ("embedding", "4Mx101 bf16", 20, KINDS[:1]),
+        ("embedding", "4Mx75 f32", 19, KINDS[:1]),
         ("bag sum of 32", "4Mx128 f16", 20, KINDS),
         ("bag sum of 32", "4Mx50 f16", 20, KINDS[:1]),
         ("bag max of 32", "4Mx128 f16", 20, KINDS[:1]),

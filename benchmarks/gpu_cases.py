@@ -105,20 +105,6 @@ def truncated_normal(low: float, high: float) -> Case:
     )
 
 
-def argmax(rows: int, columns: int, dtype: torch.dtype) -> Case:
-    inputs = rotation(rows, columns, dtype=dtype)
-    peer = compiled(lambda x: x.argmax(1))
-    return Case(
-        lambda i: sb.argmax(inputs[i], 1),
-        {"torch": lambda i: inputs[i].argmax(1)},
-        lambda result: torch.equal(result, inputs[0].argmax(1)),
-        inputs[0].nbytes,
-        8 * rows,
-        len(inputs),
-        compile={"compile": lambda i: peer(inputs[i])},
-    )
-
-
 def small_call() -> Case:
     x = random(4, 8, dtype=F32)
     return Case(
@@ -161,13 +147,6 @@ CASES: Cases = {
     "normal f32 2^27": partial(fill, "normal", F32),
     "normal f32 2^27, truncated to 2 std": partial(truncated_normal, -2, 2),
     "normal f32 2^27, truncated to [1, 5] std": partial(truncated_normal, 1, 5),
-    "argmax 1024x1024 f32": partial(argmax, 1024, 1024, F32),
-    "argmax 1x151936 f32": partial(argmax, 1, 151936, F32),
-    "argmax 32x151936 bf16": partial(argmax, 32, 151936, BF16),
-    "argmax 256x128256 bf16": partial(argmax, 256, 128256, BF16),
-    "argmax 4096x32000 f32": partial(argmax, 4096, 32000, F32),
-    "argmax 4194304x10 f32": partial(argmax, 2**22, 10, F32),
-    "argmax 1048576x64 bf16": partial(argmax, 2**20, 64, BF16),
     "local copy 8 shards of 1048576x8 bf16": partial(gather_columns, 8, 2**20, 8),
     "local copy 4 shards of 4096x3141 bf16": partial(gather_columns, 4, 4096, 3141),
 }

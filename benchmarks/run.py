@@ -16,6 +16,7 @@ import embedding_cases
 import gpu_cases
 import gpu_digests
 import samebits as sb
+import selection_cases
 from case import Bandwidth, Case, Cases, Run, UnavailableError
 from timing import gpu_time, wall_time
 
@@ -100,7 +101,11 @@ def main() -> None:
         print(f"{sb.simd_target()}, threads {threads}: ", end="")
         bandwidth = partial(cpu_cases.measure_bandwidth, threads)
         report(
-            cpu_cases.CASES | embedding_cases.CPU_CASES | cpu_digests.CASES | command_cases.CASES,
+            cpu_cases.CASES
+            | embedding_cases.CPU_CASES
+            | selection_cases.CPU_CASES
+            | cpu_digests.CASES
+            | command_cases.CASES,
             bandwidth,
             lambda run, case: wall_time(run, case.sets),
             options,
@@ -110,7 +115,10 @@ def main() -> None:
         print(f"{torch.cuda.get_device_name()}: ", end="")
         steady = cache(gpu_cases.measure_bandwidth)
         report(
-            gpu_cases.CASES | embedding_cases.GPU_CASES | gpu_digests.CASES,
+            gpu_cases.CASES
+            | embedding_cases.GPU_CASES
+            | selection_cases.GPU_CASES
+            | gpu_digests.CASES,
             steady,
             lambda run, c: gpu_time(run, c.sets, c.clock),
             options,

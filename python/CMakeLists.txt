@@ -17,7 +17,6 @@ find_python_package(tvm_ffi dlpack_package)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   native/arguments.cpp
   native/array.cpp
-  native/bind_argmax.cpp
   native/bind_dist.cpp
   native/bind_embedding.cpp
   native/bind_embedding_bag.cpp
@@ -25,6 +24,7 @@ nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   native/bind_generator.cpp
   native/bind_md5.cpp
   native/bind_random.cpp
+  native/bind_selection.cpp
   native/bind_shard.cpp
   native/call.cpp
   native/module.cpp

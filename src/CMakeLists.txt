@@ -54,8 +54,13 @@ add_library(samebits STATIC
   ops/random/cpu.cpp
   ops/random/generator.cpp
   ops/random/random.cpp
+  ops/sample/cuts_cpu.cpp
+  ops/sample/draw_cpu.cpp
+  ops/sample/sample.cpp
   ops/segments/cpu.cpp
-  ops/segments/group_cpu.cpp)
+  ops/segments/group_cpu.cpp
+  ops/topk/cpu.cpp
+  ops/topk/topk.cpp)
 add_library(samebits::samebits ALIAS samebits)
 target_include_directories(samebits PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(samebits PUBLIC cxx_std_17)
@@ -83,8 +88,11 @@ if(SAMEBITS_WITH_CUDA)
     ops/md5/device_streams.cpp
     ops/random/cuda.cu
     ops/random/device_offset.cu
+    ops/sample/cuts.cu
+    ops/sample/draw.cu
     ops/segments/cuda.cu
-    ops/segments/group.cu)
+    ops/segments/group.cu
+    ops/topk/cuda.cu)
   # Static, so that a program loads on a machine with no CUDA.
   target_link_libraries(samebits PRIVATE CUDA::cudart_static)
 endif()

@@ -28,6 +28,7 @@ struct Arrays {
   std::vector<float> in;
   std::vector<float> out;
   std::vector<int64_t> indices;
+  std::vector<int64_t> tokens = indices;
   sb::Generator generator{0};
 };
 
@@ -45,12 +46,32 @@ void md5(Arrays& a) { benchmark::DoNotOptimize(sb::md5(a.input())); }
 void bernoulli(Arrays& a) { sb::bernoulli(0.3, a.output(), a.generator); }
 void dropout(Arrays& a) { sb::dropout(a.input(), 0.1, a.output(), a.generator); }
 void embedding(Arrays& a) { sb::embedding(a.index_view(), a.input(), a.output()); }
+void embedding_backward(Arrays& a) {
+  sb::embedding_backward(a.index_view(), a.input(), a.side, a.output());
+}
+void embedding_bag(Arrays& a) {
+  const sb::Dims bags{a.side / 4, 4};
+  sb::embedding_bag({{a.indices.data(), sb::DType::Int64, bags}}, a.input(),
+                    {a.out.data(), sb::DType::Float32, {bags[0], a.side}});
+}
+void topk(Arrays& a) {
+  sb::topk(a.input(), 1, {a.out.data(), sb::DType::Float32, {a.side, 1}},
+           {a.tokens.data(), sb::DType::Int64, {a.side, 1}});
+}
+void sample(Arrays& a) {
+  sb::sample(a.input(), sb::View(a.index_view()), int64_t{0},
+             {a.tokens.data(), sb::DType::Int64, {a.side}}, {.top_p = 0.9});
+}
 void argmax(Arrays& a) { sb::argmax(a.input(), a.index_view(), {.axis = 1}); }
 
 BENCHMARK_CAPTURE(call, md5, md5)->Apply(sides);
 BENCHMARK_CAPTURE(call, bernoulli, bernoulli)->Apply(sides);
 BENCHMARK_CAPTURE(call, dropout, dropout)->Apply(sides);
 BENCHMARK_CAPTURE(call, embedding, embedding)->Apply(sides);
+BENCHMARK_CAPTURE(call, embedding_backward, embedding_backward)->Apply(sides);
+BENCHMARK_CAPTURE(call, embedding_bag, embedding_bag)->Apply(sides);
+BENCHMARK_CAPTURE(call, topk, topk)->Apply(sides);
+BENCHMARK_CAPTURE(call, sample, sample)->Apply(sides);
 BENCHMARK_CAPTURE(call, argmax, argmax)->Apply(sides);
 
 }  // namespace

@@ -8,3 +8,5 @@
 #include "samebits/md5.h"
 #include "samebits/random.h"
 #include "samebits/runtime.h"
+#include "samebits/sample.h"
+#include "samebits/topk.h"

@@ -12,7 +12,7 @@ void bind_generator(nanobind::module_& module);
 void bind_random(nanobind::module_& module);
 void bind_embedding(nanobind::module_& module);
 void bind_embedding_bag(nanobind::module_& module);
-void bind_argmax(nanobind::module_& module);
+void bind_selection(nanobind::module_& module);
 void bind_dist(nanobind::module_& module);
 
 /// A function of samebits._autograd, which records a call for PyTorch and then makes it.

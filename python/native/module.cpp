@@ -59,6 +59,6 @@ NB_MODULE(_core, module) {
   bind_random(module);
   bind_embedding(module);
   bind_embedding_bag(module);
-  bind_argmax(module);
+  bind_selection(module);
   bind_dist(module);
 }

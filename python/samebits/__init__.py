@@ -20,11 +20,13 @@ from samebits._core import (
     md5,
     normal,
     num_threads,
+    sample,
     seed,
     set_num_threads,
     set_simd_target,
     simd_target,
     simd_targets,
+    topk,
     uniform,
 )
 
@@ -48,10 +50,12 @@ __all__ = [
     "md5",
     "normal",
     "num_threads",
+    "sample",
     "seed",
     "set_num_threads",
     "set_simd_target",
     "simd_target",
     "simd_targets",
+    "topk",
     "uniform",
 ]

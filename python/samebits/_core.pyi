@@ -152,6 +152,18 @@ def embedding_bag_sample_backward(
     include_last_offset: bool = False,
     out: _SameArray | None = None,
 ) -> _SameArray: ...
+def topk(x: _SameArray, k: int) -> tuple[_SameArray, _Array]: ...
+def sample(
+    logits: _Array,
+    *,
+    seeds: int | _Array,
+    steps: int | _Array,
+    temperature: float | _Array = 1.0,
+    top_k: int | _Array | None = None,
+    top_p: float | _Array | None = None,
+    min_p: float | _Array | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
 def argmax(
     x: _Array,
     axis: int | None = None,

@@ -65,6 +65,17 @@ void Check::has_dtype(std::string_view name, const View& view, DType dtype) cons
   }
 }
 
+void Check::has_integer_dtype(std::string_view name, const View& view) const {
+  if (!view.dtype.is_integer()) type_error(fmt::format("{} of an integer dtype", name), view.dtype);
+}
+
+void Check::has_ordered_dtype(std::string_view name, const View& view) const {
+  if (view.dtype.is_float() || view.dtype.is_integer() || view.dtype == DType::Bool) return;
+  type_error(
+      fmt::format("{} of dtype bool, an integer, float16, bfloat16, float32 or float64", name),
+      view.dtype);
+}
+
 void Check::has_float_dtype(std::string_view name, const View& view) const {
   if (!view.dtype.is_float()) {
     type_error(fmt::format("{} of dtype float16, bfloat16, float32 or float64", name), view.dtype);

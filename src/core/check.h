@@ -48,6 +48,9 @@ class Check {
   void has_shape(std::string_view name, const View& view, const Dims& shape) const;
   void has_dtype(std::string_view name, const View& view, DType dtype) const;
   void has_float_dtype(std::string_view name, const View& view) const;
+  void has_integer_dtype(std::string_view name, const View& view) const;
+  /// Bool, an integer or a float.
+  void has_ordered_dtype(std::string_view name, const View& view) const;
 
   void disjoint(const View& out, std::string_view name, const View& input) const;
   /// For elementwise operators, whose `out` may also be exactly the input.

@@ -1,5 +1,5 @@
-// Logarithm, sine and cosine from IEEE operations alone, in a fixed order, so that every back end
-// gives the same bits. Random streams depend on them: no digit here may change.
+// Logarithm, exponential, sine and cosine from IEEE operations alone, in a fixed order, so that
+// every back end gives the same bits. Random streams depend on them: no digit here may change.
 #pragma once
 
 #include <cmath>
@@ -27,15 +27,44 @@ SAMEBITS_SHARED Real polynomial([[maybe_unused]] Real x, Real first, Rest... res
   }
 }
 
-/// -2 ln(u), for a normal u in (0, 1]. The relative error is below 3e-7.
-SAMEBITS_SHARED float minus_two_log(float u) {
-  // u = 2^exponent * (1 + f), with 1 + f in [sqrt(1/2), sqrt(2)).
-  const auto bits = bit_copy<int32_t>(u);
-  const int32_t exponent_bits = (bits - 0x3F3504F3) & -0x800000;
-  const float f = bit_copy<float>(bits - exponent_bits) - 1;
-  const float ratio = polynomial(f, -1.99999988F, 1.00000656F, -0.666709363F, 0.499441832F,
-                                 -0.397737354F, 0.344182462F, -0.326443076F, 0.207428291F);
-  return multiply_add(f, ratio, static_cast<float>(exponent_bits) * -0x1.62E430p-23F);
+namespace detail {
+
+/// A normal number as 2^exponent * (1 + f), with 1 + f in [sqrt(1/2), sqrt(2)).
+struct NearOne {
+  SAMEBITS_SHARED explicit NearOne(float u)
+      : exponent_bits((bit_copy<int32_t>(u) - 0x3F3504F3) & -0x800000),
+        f(bit_copy<float>(bit_copy<int32_t>(u) - exponent_bits) - 1) {}
+
+  SAMEBITS_SHARED float minus_two_log() const {
+    const float ratio = polynomial(f, -1.99999988F, 1.00000656F, -0.666709363F, 0.499441832F,
+                                   -0.397737354F, 0.344182462F, -0.326443076F, 0.207428291F);
+    return multiply_add(f, ratio, static_cast<float>(exponent_bits) * -0x1.62E430p-23F);
+  }
+
+  int32_t exponent_bits;
+  float f;
+};
+
+}  // namespace detail
+
+/// -2 ln(u), for a positive normal u. The relative error is below 3e-7.
+SAMEBITS_SHARED float minus_two_log(float u) { return detail::NearOne(u).minus_two_log(); }
+
+/// -2 ln(1 - v), for v in [0, 1), without losing a small v's digits.
+SAMEBITS_SHARED float minus_two_log_of_rest(float v) {
+  detail::NearOne rest(1 - v);
+  rest.f = rest.exponent_bits == 0 ? -v : rest.f;
+  return rest.minus_two_log();
+}
+
+/// e^z, for z in [-80, 0]. The relative error is below 3e-7 + 1e-7 |z|.
+SAMEBITS_SHARED float exponential(float z) {
+  constexpr float kRounder = 0x1.8p23F;
+  const float t = z * 1.44269502F;
+  const float rounded = t + kRounder;
+  const float near_one = polynomial(t - (rounded - kRounder), 1.0F, 0.693147182F, 0.240226507F,
+                                    0.0555041097F, 0.00961812865F, 0.00133335579F, 0.000154035297F);
+  return bit_copy<float>(bit_copy<uint32_t>(near_one) + (bit_copy<uint32_t>(rounded) << 23));
 }
 
 /// The relative error is below 6e-16.

@@ -130,7 +130,7 @@ SAMEBITS_SHARED T narrow(Wide<T> value) {
 
 /// The value that is `ordinal` steps above +0, or below it.
 template <Float T>
-T from_ordinal(int64_t ordinal) {
+SAMEBITS_SHARED T from_ordinal(int64_t ordinal) {
   using Bits = typename Format<T>::Bits;
   return bit_copy<T>(static_cast<Bits>(ordinal < 0 ? -ordinal | Format<T>::kSign : ordinal));
 }

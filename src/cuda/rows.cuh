@@ -54,7 +54,10 @@ struct AlignedMover {
 };
 
 /// Moves the part of a row that lands in one aligned 16 bytes, wherever it starts in the source.
+/// A row's ragged ends go a Unit at a time.
+template <class Unit>
 struct ShiftingMover {
+  static constexpr int kUnit = sizeof(Unit);
   static constexpr int kRowsPerThread = 2;
   static int64_t columns(int64_t width) { return ceil_div(width + 15, 16); }
 
@@ -73,9 +76,9 @@ struct ShiftingMover {
       return;
     }
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
+    for (int i = 0; i < 16; i += kUnit) {
       if (i < begin || i >= end) continue;
-      words[i / 4] |= static_cast<uint32_t>(from[i]) << (i % 4 * 8);
+      words[i / 4] |= uint32_t{*reinterpret_cast<const Unit*>(from + i)} << (i % 4 * 8);
     }
   }
 
@@ -87,8 +90,9 @@ struct ShiftingMover {
       return;
     }
 #pragma unroll
-    for (int i = 0; i < 16; ++i) {
-      if (i >= begin && i < end) to[i] = static_cast<std::byte>(out[i / 4] >> (i % 4 * 8));
+    for (int i = 0; i < 16; i += kUnit) {
+      if (i < begin || i >= end) continue;
+      *reinterpret_cast<Unit*>(to + i) = static_cast<Unit>(out[i / 4] >> (i % 4 * 8));
     }
   }
 
@@ -152,11 +156,12 @@ void copy_rows(const Cuda& backend, const Rows& rows, const RowsShape& shape) {
   const auto unit = static_cast<int64_t>(bits & -bits);
   if (unit == 16)
     return detail::launch_copy_rows<detail::AlignedMover<uint4>>(backend, rows, shape);
-  // Shifting pays once a row's two ragged ends are a small part of it.
-  if (unit < 8 && shape.max_width >= 256 * unit) {
-    return detail::launch_copy_rows<detail::ShiftingMover>(backend, rows, shape);
-  }
   visit_bits(unit, [&]<class Unit>(Tag<Unit>) {
+    if constexpr (sizeof(Unit) < 8) {
+      // Shifting pays once a row's two ragged ends are a small part of it.
+      if (shape.max_width >= 64 * unit)
+        return detail::launch_copy_rows<detail::ShiftingMover<Unit>>(backend, rows, shape);
+    }
     detail::launch_copy_rows<detail::AlignedMover<Unit>>(backend, rows, shape);
   });
 }

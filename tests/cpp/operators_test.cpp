@@ -97,6 +97,31 @@ TEST_P(Operators, ASparseGradientAsksWhereToGo) {
   EXPECT_THAT(sums.read(), ::testing::ElementsAre(2, 5));
 }
 
+TEST_P(Operators, TopkAndSampleFromAReversedRow) {
+  for_each_target([] {
+    for (const int64_t length : {1, 9, 700, 5000, 40'001}) {
+      const std::vector<float> values = shuffled<float>(length);
+      const auto x = put(DType::Float32, values);
+      const View row = x.view({length}, {-1}, length - 1);
+      for (const int64_t k : {int64_t{1}, std::min<int64_t>(length, 50), length}) {
+        const auto found = put(DType::Float32, std::vector<float>(k));
+        const auto indices = put(DType::Int64, std::vector<int64_t>(k));
+        topk(row, k, found.view({k}, {-1}, k - 1), indices.view({k}));
+        std::vector<float> expected(k);
+        std::iota(expected.begin(), expected.end(), static_cast<float>(length - k));
+        EXPECT_EQ(found.read(), expected);
+        EXPECT_EQ(values[length - 1 - indices.read().back()], expected.front());
+      }
+      // The masses fall by e at each place, so half of them is the first alone.
+      const auto token = put<int64_t>(DType::Int64, {-1});
+      for (const int64_t k : {int64_t{20}, length}) {
+        sample(row, uint64_t{1}, int64_t{2}, token.view({}), {.top_k = k, .top_p = 0.5});
+        EXPECT_EQ(values.at(length - 1 - token.read()[0]), length - 1);
+      }
+    }
+  });
+}
+
 TEST_P(Operators, DropoutFollowsLogicalOrder) {
   for_each_target([] {
     for (const int64_t length : kLengths) {

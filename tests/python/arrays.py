@@ -12,6 +12,7 @@ import samebits as sb
 
 FLOATS = [np.dtype(t) for t in (np.float16, ml_dtypes.bfloat16, np.float32, np.float64)]
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
+ORDERED = [*FLOATS, *INTEGERS, np.dtype(bool)]
 MOVABLE = [np.dtype(t) for t in ("u1", "f2", "f4", "i8", "c8", "c16", ml_dtypes.float8_e4m3fn)]
 CANARY = 0xA5
 
@@ -188,3 +189,24 @@ def tricky_floats(rng, shape, dtype):
     if kind == 1:
         return np.array([-np.inf, -1, -0.0, 0.0, 1], dtype)[rng.integers(0, 5, shape)]
     return np.asarray(rng.standard_normal(shape) * 2.0 ** rng.integers(-6, 3, shape), dtype)
+
+
+def special_values(dtype):
+    if dtype.kind == "b":
+        return np.array([False, True])
+    if dtype.kind in "iu":
+        limits = np.iinfo(dtype)
+        return np.array([limits.min, limits.min + 1, 0, 1, limits.max - 1, limits.max], dtype)
+    limits = ml_dtypes.finfo(dtype)
+    values = np.array([0, limits.smallest_subnormal, 1, limits.max, np.inf, np.nan], dtype)
+    return np.concatenate([values, -values])
+
+
+@st.composite
+def values_of(draw, shape, dtype):
+    """Random bits, or a few special values, whose ties then decide the answer."""
+    rng = draw(rngs)
+    if dtype.kind != "b" and draw(st.booleans()):
+        return random_bits(rng, shape, dtype)
+    pool = rng.choice(special_values(dtype), draw(st.integers(1, 3)))
+    return np.asarray(rng.choice(pool, shape, p=rng.dirichlet(np.full(pool.size, 0.3))), dtype)

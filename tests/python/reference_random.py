@@ -41,13 +41,14 @@ def polynomial(x, coefficients):
     return result
 
 
-def minus_two_log(u):
+def minus_two_log(u, exactly_less_one=None):
     m, exponent = np.frexp(u)
     is_small = m < u.dtype.type(math.sqrt(0.5))
     m, exponent = np.where(is_small, 2 * m, m), (exponent - is_small).astype(u.dtype)
     whole = exponent * u.dtype.type(-2 * math.log(2))
     if u.dtype == F32:
-        return multiply_add(m - 1, polynomial(m - 1, LOG), whole)
+        f = m - 1 if exactly_less_one is None else np.where(exponent == 0, exactly_less_one, m - 1)
+        return multiply_add(f, polynomial(f, LOG), whole)
     s = (m - 1) / (m + 1)
     return -4 * s * polynomial(s * s, [1 / n for n in range(1, 22, 2)]) + whole
 

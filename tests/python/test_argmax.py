@@ -6,35 +6,12 @@ from hypothesis import strategies as st
 
 import reference
 import samebits as sb
-from arrays import FLOATS, INTEGERS, Layout, layouts, random_bits, rngs, shapes
-
-DTYPES = [*FLOATS, *INTEGERS, np.dtype(bool)]
-
-
-def special_values(dtype):
-    if dtype.kind == "b":
-        return np.array([False, True])
-    if dtype.kind in "iu":
-        limits = np.iinfo(dtype)
-        return np.array([limits.min, limits.min + 1, 0, 1, limits.max - 1, limits.max], dtype)
-    limits = ml_dtypes.finfo(dtype)
-    values = np.array([0, limits.smallest_subnormal, 1, limits.max, np.inf, np.nan], dtype)
-    return np.concatenate([values, -values])
-
-
-@st.composite
-def values_of(draw, shape, dtype):
-    """Random bits, or a few special values, whose ties then decide the answer."""
-    rng = draw(rngs)
-    if dtype.kind != "b" and draw(st.booleans()):
-        return random_bits(rng, shape, dtype)
-    pool = rng.choice(special_values(dtype), draw(st.integers(1, 3)))
-    return np.asarray(rng.choice(pool, shape, p=rng.dirichlet(np.full(pool.size, 0.3))), dtype)
+from arrays import FLOATS, ORDERED, Layout, layouts, shapes, values_of
 
 
 @given(
     shape=shapes(min_side=1),
-    dtype=st.sampled_from(FLOATS) | st.sampled_from(DTYPES),
+    dtype=st.sampled_from(FLOATS) | st.sampled_from(ORDERED),
     keepdims=st.booleans(),
     above=st.none() | st.sampled_from([-np.inf, -1e20, -0.0, 0.5, 1, 2**63 - 2, np.inf]),
     data=st.data(),
@@ -97,6 +74,40 @@ def test_edge_values(arrays, dtype, length):
     placed = arrays.put(x.astype(dtype))
     arrays.assert_equal(sb.argmax(placed, 1), plain)
     arrays.assert_equal(sb.argmax(placed, 1, above=-1e20), with_above)
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1"])
+@pytest.mark.parametrize("shape", [(40_000, 33), (301, 2100), (3, 50, 70), (200_000, 3)], ids=str)
+def test_an_axis_that_is_not_innermost(arrays, shape, dtype):
+    rng = np.random.default_rng(1)
+    x = rng.binomial(100, 0.5, shape).astype(dtype)
+    arrays.assert_equal(sb.argmax(arrays.put(x, Layout(padding=3)), -2), np.argmax(x, -2))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("columns", [1, 16, 100, 257, 1024])
+def test_kaldis_find_row_max_id(arrays, dtype, columns):
+    rng = np.random.default_rng(columns)
+    pool = np.array([-np.inf, np.nan, -2e21, -5e20, -1e20, -9e19, -1, 3], dtype)
+    x = pool[rng.integers(0, rng.integers(1, 9, (64, 1)), (64, columns))]
+    for start in (-1e20, -1e21):
+        expected = np.full(len(x), -1, np.int32)
+        for i, row in enumerate(x.tolist()):
+            best = start
+            for j, value in enumerate(row):
+                if value > best:
+                    best, expected[i] = value, j
+        placed = arrays.put(x, Layout(padding=5))
+        arrays.assert_writes(
+            lambda out, p=placed, t=start: sb.argmax(p, 1, above=t, out=out), expected
+        )
+
+
+@pytest.mark.parametrize("length", [3, 5000])
+def test_every_nonzero_byte_is_equally_true(arrays, length):
+    x = np.zeros(length, np.uint8)
+    x[-2:] = 1, 255
+    assert sb.argmax(arrays.view(arrays.upload(x), np.dtype(bool), x.shape, 0, [1])) == length - 2
 
 
 def test_above_is_compared_exactly(library):

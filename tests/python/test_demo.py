@@ -55,3 +55,10 @@ def test_the_sharded_initialisation_gives_one_model():
     )
     assert process.returncode == 0, process.stderr
     assert len({word for word in process.stdout.split() if word.startswith(b"sb1-")}) == 4
+
+
+@pytest.mark.slow
+def test_decoding_distilgpt2_gives_each_request_its_own_tokens():
+    process = subprocess.run([sys.executable, DEMO.with_name("decode.py")], capture_output=True)
+    assert process.returncode == 0, process.stderr
+    assert b"The same tokens alone and in a batch" in process.stdout

@@ -1,5 +1,7 @@
 """Streams, graphs and traps. The operators' own files test their values on the GPU."""
 
+import re
+
 import numpy as np
 import pytest
 import torch
@@ -93,6 +95,52 @@ def test_a_graph_replays_bags_and_gradients():
         assert sb.md5(results) == sb.md5(run(*(x.cpu() for x in (ids, table, grad, offsets))))
 
 
+def test_a_decoding_loop_replays_as_one_graph():
+    table = torch.randn(3000, 3000)
+    options = {"top_k": 40, "top_p": 0.9, "temperature": 0.8}
+
+    def decode(table, tokens, seeds, step):
+        sb.sample(sb.embedding(tokens, table), seeds=seeds, steps=step, **options, out=tokens)
+        step += 1
+        return sb.topk(sb.embedding(tokens, table), 1500)[1]
+
+    on_host = [table, torch.arange(4), torch.arange(4) + 10, torch.tensor(0)]
+    on_gpu = [x.cuda() for x in on_host]
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph):
+        leaders = decode(*on_gpu)
+    for _ in range(20):
+        graph.replay()
+        assert torch.equal(leaders.cpu(), decode(*on_host))
+
+
+def test_streams_and_graphs_share_no_scratch():
+    logits, seeds = torch.randn(6, 1, 200_000, device="cuda"), torch.ones(1).long().cuda()
+
+    def run(x):
+        token = sb.sample(x, seeds=seeds, steps=0, top_p=0.9)
+        return torch.cat([token, sb.argmax(x, 1), sb.topk(x, 50)[1][0]])
+
+    expected = list(map(run, logits))
+    streams, graphs = (
+        [torch.cuda.Stream() for _ in logits],
+        [torch.cuda.CUDAGraph() for _ in logits],
+    )
+    replayed = []
+    for x, graph in zip(logits, graphs, strict=True):
+        with torch.cuda.graph(graph):
+            replayed.append(run(x))
+    torch.cuda.synchronize()
+    found = []
+    for _ in range(30):
+        for x, stream, graph, result in zip(logits, streams, graphs, replayed, strict=True):
+            with torch.cuda.stream(stream):
+                graph.replay()
+                found += [result.clone(), run(x)]
+    torch.cuda.synchronize()
+    assert all(torch.equal(x, expected[i // 2 % 6]) for i, x in enumerate(found))
+
+
 def test_calls_that_a_graph_would_get_wrong_raise():
     x = torch.rand(8, 8, device="cuda")
     ids = torch.zeros(2, dtype=torch.int64, device="cuda")
@@ -155,7 +203,7 @@ def test_a_bad_value_traps_and_later_calls_report_it(call, message):
     """)
     assert process.returncode != 0
     assert message in process.stdout
-    assert "RuntimeError: md5: cuda" in process.stderr
+    assert re.search(r"RuntimeError: \w+: .* failed with cudaError", process.stderr)
 
 
 def test_checked_reaches_the_ranks_and_leaves_the_gpu_usable():

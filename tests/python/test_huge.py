@@ -24,6 +24,17 @@ def test_argmax(device):
     x[-3] = 1
     assert sb.argmax(x) == SIZE - 3
     assert sb.argmax(x.view(-1, 64), 1)[-2:].tolist() == [0, 61]
+    assert sb.topk(x, 3)[1].tolist() == [SIZE - 3, 0, 1]
+    assert sb.topk(x, 2000)[1].tolist() == [SIZE - 3, *range(1999)]
+
+
+def test_topk_of_32_bit_keys(device):
+    # Rows that overlap, so that places need more than 32 bits and little memory.
+    x = -torch.arange(2**22 + 1024, dtype=torch.int32, device=device)
+    x = x.unfold(0, 2**22, 1)
+    values, indices = sb.topk(x, 2)
+    assert torch.equal(values, x[:, :2])
+    assert indices.unique().tolist() == [0, 1]
 
 
 def test_bernoulli(device):

@@ -42,6 +42,7 @@ def test_lazy_views_give_their_values(tensors):
     "call",
     [
         gather,
+        lambda x: sb.topk(x, 1)[0],
         lambda x: sb.embedding(zeros_for(x, 2), x, out=torch.empty_like(x)),
         lambda x: sb.embedding_bag(zeros_for(x, 2, 1), x, out=torch.empty_like(x)),
         lambda x: sb.embedding_backward(zeros_for(x, 2), x, 1),

@@ -73,10 +73,7 @@ Dims argmax_shape(const View& x, const ArgmaxOptions& options) {
 
 void argmax(const View& x, const MutableView& out, const ArgmaxOptions& options,
             const Context& context) {
-  if (!x.dtype.is_float() && !x.dtype.is_integer() && x.dtype != DType::Bool) {
-    kCheck.type_error("x of dtype bool, an integer, float16, bfloat16, float32 or float64",
-                      x.dtype);
-  }
+  kCheck.has_ordered_dtype("x", x);
   kCheck.input("x", x, x.device);
   const auto axis = chosen_axis(x, options);
   const int64_t length = axis ? x.shape[*axis] : x.size();

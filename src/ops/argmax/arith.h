@@ -6,12 +6,22 @@
 #include <limits>
 #include <type_traits>
 
+#include "core/dispatch.h"
 #include "core/floats.h"
 #include "core/portable.h"
 
 namespace samebits::ops::argmax {
 
 enum class Nan : uint8_t { Wins, Loses };
+
+/// A bool's byte. Any but 0 is true.
+enum class Truth : uint8_t {};
+
+/// `visit_real`, with bool as Truth.
+template <class Visitor>
+decltype(auto) visit_ordered(DType dtype, Visitor visit) {
+  return dtype == DType::Bool ? visit(Tag<Truth>{}) : visit_real(dtype, visit);
+}
 
 template <class T>
 using Key = std::conditional_t<sizeof(T) <= 2, int16_t,
@@ -35,6 +45,8 @@ SAMEBITS_SHARED Key<T> key_of(T value) {
     const auto magnitude = static_cast<Key<T>>(bits & Format<T>::kMagnitude);
     if (magnitude > static_cast<Key<T>>(Format<T>::kInfinity)) return kNanKey<T, kNan>;
     return bits < 0 ? -magnitude : magnitude;
+  } else if constexpr (std::is_same_v<T, Truth>) {
+    return value != Truth{} ? 1 : 0;
   } else {
     return static_cast<Key<T>>(value) ^ kKeyBias<T>;
   }
@@ -42,7 +54,7 @@ SAMEBITS_SHARED Key<T> key_of(T value) {
 
 /// The inverse of `key_of`, for any key but NaN's.
 template <class T>
-T value_of(Key<T> key) {
+SAMEBITS_SHARED T value_of(Key<T> key) {
   if constexpr (Float<T>) {
     return from_ordinal<T>(key);
   } else {
@@ -56,8 +68,12 @@ struct Candidate {
   K key = std::numeric_limits<K>::min();
   Index index = std::numeric_limits<Index>::max();
 
+  SAMEBITS_SHARED bool beats(const Candidate& other) const {
+    return key > other.key || (key == other.key && index < other.index);
+  }
+
   SAMEBITS_SHARED void merge(const Candidate& other) {
-    if (other.key > key || (other.key == key && other.index < index)) *this = other;
+    if (other.beats(*this)) *this = other;
   }
 };
 

@@ -12,6 +12,7 @@
 // foreach_target.h comes first.
 #include <hwy/highway.h>
 
+#include "ops/argmax/across-inl.h"
 #include "ops/argmax/scan-inl.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -40,44 +41,100 @@ HWY_NOINLINE Candidate<> scan_part(const T* row, int64_t step, int64_t begin, in
   return best;
 }
 
+/// Whether neighbours in memory are in neighbouring rows.
+bool is_transposed(const Search& search) {
+  return search.step != 1 && search.rows.run_length() > 1 &&
+         std::abs(search.rows.run_stride(Search::kIn)) < std::abs(search.step);
+}
+
+/// The best of elements [begin, end) of each of up to kAcross transposed rows.
 template <class T, Nan kNan>
-HWY_NOINLINE void search_rows(const Search& search, int64_t begin, int64_t end) {
-  const Results results = search.results;
-  const int64_t length = search.length;
+HWY_NOINLINE void scan_transposed(const T* first, int64_t rows, int64_t row_step, int64_t step,
+                                  int64_t begin, int64_t end, Candidate<>* best) {
+  std::fill_n(best, rows, Candidate<>{});
+  if (row_step == 1 && rows >= kFullLanes<T>)
+    return scan_across<T, kNan>(first, rows, step, begin, end, best);
+  // Rows take turns over a stretch that stays in the cache.
+  const int64_t stretch = std::max<int64_t>(16 * cpu::kTile / rows, 64);
+  for (int64_t start = begin; start < end; start += stretch) {
+    for (int64_t i = 0; i < rows; ++i) {
+      best[i].merge(scan_part<T, kNan>(first + i * row_step, step, start,
+                                       std::min(start + stretch, end),
+                                       cpu::Prefetcher::for_stream(0)));
+    }
+  }
+}
+
+/// A rectangle of the search: some rows, and the same elements of each.
+struct Block {
+  int64_t first_row;
+  int64_t end_row;
+  int64_t begin;
+  int64_t end;
+};
+
+/// Where a block's winners go: to the result, or among those of their rows' other parts.
+struct Report {
+  HWY_INLINE void operator()(int64_t row, int64_t offset, const Candidate<>& best) const {
+    if (winners == nullptr) return results.write(offset, best);
+    winners[row] = best;
+  }
+
+  Results results;
+  Candidate<>* winners = nullptr;
+};
+
+template <class T, Nan kNan>
+HWY_NOINLINE void search_block(const Search& search, const Block block, const Report report) {
+  const int64_t length = block.end - block.begin;
   const int64_t step = search.step;
   const int64_t in_step = search.rows.run_stride(Search::kIn);
   const int64_t out_step = search.rows.run_stride(Search::kOut);
-  const auto prefetch = cpu::Prefetcher::for_stream((end - begin) * length * sizeof(T));
-  const bool is_one_scan = step == 1 && length <= kMaxScanLength;
-  search.rows.for_each_run(begin, end, [&](Walk<2>::Offsets at, int64_t count) HWY_ATTR {
-    const T* row = static_cast<const T*>(search.data) + at[Search::kIn];
-    for (int64_t i = 0; i < count; ++i, row += in_step) {
-      results.write(at[Search::kOut] + i * out_step,
-                    is_one_scan ? scan<T, kNan>(row, length, prefetch)
-                                : scan_part<T, kNan>(row, step, 0, length, prefetch));
+  const auto prefetch =
+      cpu::Prefetcher::for_stream((block.end_row - block.first_row) * length * sizeof(T));
+  const bool is_one_scan = step == 1 && block.begin == 0 && length <= kMaxScanLength;
+  int64_t row = block.first_row;
+  search.rows.for_each_run(row, block.end_row, [&](Walk<2>::Offsets at, int64_t count) HWY_ATTR {
+    const T* first = static_cast<const T*>(search.data) + at[Search::kIn];
+    if (is_transposed(search)) {
+      alignas(Candidate<>) std::array<std::byte, kAcross * sizeof(Candidate<>)> memory;
+      auto* best = reinterpret_cast<Candidate<>*>(memory.data());
+      const int64_t strips = ceil_div(count, kAcross);
+      for (int64_t strip = 0; strip < strips; ++strip) {
+        const int64_t low = even_cut(count, strips, strip);
+        const int64_t high = even_cut(count, strips, strip + 1);
+        scan_transposed<T, kNan>(first + low * in_step, high - low, in_step, step, block.begin,
+                                 block.end, best);
+        for (int64_t i = low; i < high; ++i)
+          report(row + i, at[Search::kOut] + i * out_step, best[i - low]);
+      }
+    } else {
+      for (int64_t i = 0; i < count; ++i, first += in_step) {
+        report(row + i, at[Search::kOut] + i * out_step,
+               is_one_scan ? scan<T, kNan>(first, length, prefetch)
+                           : scan_part<T, kNan>(first, step, block.begin, block.end, prefetch));
+      }
     }
+    row += count;
   });
 }
 
-/// For too few rows to share out evenly: each is cut into `parts`.
+/// For too few rows to share out evenly: each thread takes a part of every row.
 template <class T, Nan kNan>
 void search_parts(const Cpu& backend, const Search& search, int64_t parts, int64_t row_cost) {
   const int64_t rows = search.rows.size();
   const Scratch scratch(backend, rows * parts * int64_t{sizeof(Candidate<>)});
-  const auto prefetch = cpu::Prefetcher::for_stream(rows * row_cost / parts);
-  auto* candidates = scratch.get<Candidate<>>();
-  cpu::parallel_for(rows * parts, ceil_div(row_cost, parts), [&](int64_t begin, int64_t end) {
-    for (int64_t i = begin; i < end; ++i) {
-      const T* row =
-          static_cast<const T*>(search.data) + search.rows.offsets(i / parts)[Search::kIn];
-      candidates[i] =
-          scan_part<T, kNan>(row, search.step, even_cut(search.length, parts, i % parts),
-                             even_cut(search.length, parts, i % parts + 1), prefetch);
+  auto* winners = scratch.get<Candidate<>>();
+  cpu::parallel_for(parts, ceil_div(rows * row_cost, parts), [&](int64_t begin, int64_t end) {
+    for (int64_t part = begin; part < end; ++part) {
+      const Block block{0, rows, even_cut(search.length, parts, part),
+                        even_cut(search.length, parts, part + 1)};
+      search_block<T, kNan>(search, block, Report{search.results, winners + part * rows});
     }
   });
   for (int64_t row = 0; row < rows; ++row) {
     Candidate<> best;
-    for (int64_t part = 0; part < parts; ++part) best.merge(candidates[row * parts + part]);
+    for (int64_t part = 0; part < parts; ++part) best.merge(winners[part * rows + row]);
     search.results.write(search.rows.offsets(row)[Search::kOut], best);
   }
 }
@@ -86,11 +143,14 @@ void run(const Cpu& backend, const Search& search) {
   const int64_t rows = search.rows.size();
   const int64_t row_cost = search.length * search.dtype.size() + kRowCost;
   const int64_t threads = cpu::threads_for(rows * row_cost);
-  const bool is_balanced = rows % threads == 0 || rows >= 16 * threads || search.length < threads;
+  // Threads that share out a few transposed rows would all read the same lines.
+  const bool has_shares =
+      is_transposed(search) ? rows >= 256 * threads : rows % threads == 0 || rows >= 16 * threads;
   visit_rule(search, [&]<class T, Nan kNan>(Tag<T>, NanTag<kNan>) {
-    if (!is_balanced) return search_parts<T, kNan>(backend, search, threads, row_cost);
+    if (threads > 1 && !has_shares && search.length >= threads)
+      return search_parts<T, kNan>(backend, search, threads, row_cost);
     cpu::parallel_for(rows, row_cost, [&](int64_t begin, int64_t end) {
-      search_rows<T, kNan>(search, begin, end);
+      search_block<T, kNan>(search, {begin, end, 0, search.length}, Report{search.results});
     });
   });
 }

@@ -29,7 +29,7 @@ using NanTag = std::integral_constant<Nan, kNan>;
 /// Calls `visit(Tag<T>, NanTag<kNan>)`. NaN is greater than no threshold, so a floor makes it lose.
 template <class Visitor>
 void visit_rule(const Search& search, Visitor visit) {
-  visit_real(search.dtype, [&]<class T>(Tag<T> type) {
+  visit_ordered(search.dtype, [&]<class T>(Tag<T> type) {
     if constexpr (Float<T>) {
       if (search.results.has_floor) return visit(type, NanTag<Nan::Loses>{});
     }

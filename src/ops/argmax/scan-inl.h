@@ -11,28 +11,25 @@
 #include <hwy/highway.h>
 
 #include <algorithm>
+#include <bit>
 #include <cstdint>
 #include <type_traits>
 
 #include "cpu/prefetch.h"
-#include "ops/argmax/arith.h"
+#include "ops/argmax/keys-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace samebits::ops::argmax::HWY_NAMESPACE {
 
-namespace hn = hwy::HWY_NAMESPACE;
-
 /// Few enough that a block's number fits in a 16-bit lane.
 inline constexpr int64_t kMaxScanLength = 64 << 10;
-
-template <class T>
-inline constexpr int64_t kFullLanes = hn::MaxLanes(hn::ScalableTag<Key<T>>{});
 
 /// Scans kLanes to kMaxScanLength elements.
 template <class T, Nan kNan, int64_t kLanes>
 class Scanner {
  public:
   static HWY_INLINE Candidate<> scan(const T* values, int64_t length, cpu::Prefetcher prefetch) {
+    if (kLanes < kFullLanes<T> || length <= 2 * kLanes) return scan_pair(values, length);
     if constexpr (kLanes == kFullLanes<T>) {
       if (length >= kBlock) return scan_blocks(values, length, prefetch);
     }
@@ -43,52 +40,22 @@ class Scanner {
   }
 
  private:
-  using K = Key<T>;
-  static constexpr hn::CappedTag<K, kLanes> kKeys{};
-  using Keys = hn::Vec<decltype(kKeys)>;
-
-  static constexpr int64_t kBlockVectors = 8;
-  static constexpr int64_t kBlock = kBlockVectors * kLanes;
+  using Vectors = KeyVectors<T, kNan, kLanes>;
+  using Keys = typename Vectors::Keys;
+  static constexpr auto kKeys = Vectors::kKeys;
+  static constexpr int64_t kBlock = Vectors::kBlock;
   static constexpr int64_t kPrefetchElements = 4096 / sizeof(T);
 
-  /// `key_of`, for a vector of floats' bits.
-  static HWY_INLINE Keys float_keys(Keys bits) {
-    const Keys magnitude = hn::And(bits, hn::Set(kKeys, K{Format<T>::kMagnitude}));
-    const Keys key = hn::IfThenElse(hn::Lt(bits, hn::Zero(kKeys)), hn::Neg(magnitude), magnitude);
-    const auto is_nan = hn::Gt(magnitude, hn::Set(kKeys, K{Format<T>::kInfinity}));
-    return hn::IfThenElse(is_nan, hn::Set(kKeys, kNanKey<T, kNan>), key);
-  }
+  static HWY_INLINE Keys keys(const T* values) { return Vectors::keys(values); }
 
-  static HWY_INLINE Keys keys(const T* values) {
-    if constexpr (sizeof(T) == 1) {
-      return hn::PromoteTo(kKeys, hn::LoadU(hn::Rebind<T, decltype(kKeys)>{}, values));
-    } else if constexpr (Float<T>) {
-      return float_keys(hn::LoadU(kKeys, reinterpret_cast<const K*>(values)));
-    } else {
-      const Keys bits = hn::LoadU(kKeys, reinterpret_cast<const K*>(values));
-      return hn::Xor(bits, hn::Set(kKeys, kKeyBias<T>));
-    }
-  }
-
-  /// Each lane's highest key in a block.
-  static HWY_INLINE Keys block_keys(const T* values) {
-    if constexpr (std::is_floating_point_v<T>) {
-      // The hardware's maximum is cheaper than keys, but mishandles NaN, which a sum reveals.
-      const hn::CappedTag<T, kLanes> floats;
-      auto best = hn::LoadU(floats, values);
-      auto sum = best;
-      for (int64_t i = kLanes; i < kBlock; i += kLanes) {
-        const auto vector = hn::LoadU(floats, values + i);
-        best = hn::Max(best, vector);
-        sum = hn::Add(sum, vector);
-      }
-      if (HWY_LIKELY(hn::AllTrue(floats, hn::Eq(sum, sum)))) {
-        return float_keys(hn::BitCast(kKeys, best));
-      }
-    }
-    Keys best = keys(values);
-    for (int64_t i = kLanes; i < kBlock; i += kLanes) best = hn::Max(best, keys(values + i));
-    return best;
+  /// Two vectors cover the row, and no branch depends on where the maximum is.
+  static HWY_INLINE Candidate<> scan_pair(const T* values, int64_t length) {
+    const Keys left = keys(values);
+    const Keys right = keys(values + length - kLanes);
+    const Keys best = hn::MaxOfLanes(kKeys, hn::Max(left, right));
+    const uint64_t found = Vectors::bits_of(hn::Eq(left, best)) |
+                           Vectors::bits_of(hn::Eq(right, best)) << (length - kLanes);
+    return {hn::GetLane(best), std::countr_zero(found)};
   }
 
   /// The first index of `key`, which is there.
@@ -110,7 +77,7 @@ class Scanner {
     for (int64_t i = 0; i < length; i += kBlock) {
       const T* start = values + std::min(i, length - kBlock);
       prefetch(start + kPrefetchElements, kBlock * sizeof(T));
-      const Keys contender = block_keys(start);
+      const Keys contender = Vectors::block_keys(start);
       best_block = hn::IfThenElse(hn::Gt(contender, best), block, best_block);
       best = hn::Max(best, contender);
       block = hn::Add(block, hn::Set(kKeys, 1));

@@ -20,8 +20,7 @@ inline void check_disjoint(const Check& check, const View& out, const NamedViews
 }
 
 inline void check_integers(const Check& check, const char* name, const View& view, Device device) {
-  if (!view.dtype.is_integer())
-    check.type_error(fmt::format("{} of an integer dtype", name), view.dtype);
+  check.has_integer_dtype(name, view);
   check.input(name, view, device);
 }
 

@@ -6,58 +6,13 @@
 #include <optional>
 #include <variant>
 
-#include "core/floats.h"
-#include "core/slice.h"
+#include "core/numbers.h"
 #include "cpu/backend.h"
 #include "cuda/backend.h"
 #include "ops/embedding/arith.h"
 #include "ops/segments/tree.h"
 
 namespace samebits::ops::embedding {
-
-/// A caller's array with one axis, whose dtype only the first step needs to know.
-class Numbers {
- public:
-  Numbers() = default;
-  explicit Numbers(const View& view)
-      : data_(address(view)),
-        step_(view.strides[0] * view.dtype.size()),
-        code_(view.dtype.code()) {}
-
-  SAMEBITS_SHARED bool is_signed() const { return code_ <= DType::Int64; }
-
-  /// A negative one is then a large one.
-  SAMEBITS_SHARED uint64_t integer(int64_t i) const {
-    if (code_ == DType::Int64 || code_ == DType::UInt64) return get<uint64_t>(i);
-    switch (code_) {
-      case DType::Int32: return get<int32_t>(i);
-      case DType::Int16: return get<int16_t>(i);
-      case DType::Int8: return get<int8_t>(i);
-      case DType::UInt32: return get<uint32_t>(i);
-      case DType::UInt16: return get<uint16_t>(i);
-      default: return get<uint8_t>(i);
-    }
-  }
-
-  SAMEBITS_SHARED double real(int64_t i) const {
-    switch (code_) {
-      case DType::Float16: return widen(get<Float16>(i));
-      case DType::BFloat16: return widen(get<BFloat16>(i));
-      case DType::Float32: return get<float>(i);
-      default: return get<double>(i);
-    }
-  }
-
- private:
-  template <class T>
-  SAMEBITS_SHARED T get(int64_t i) const {
-    return load_element(reinterpret_cast<const T*>(data_ + i * step_));
-  }
-
-  const std::byte* data_ = nullptr;
-  int64_t step_ = 0;
-  DType::Code code_ = DType::Int64;
-};
 
 /// Turns ids into local rows, with `held.count` for one to skip. False for a bad id.
 struct ReadIds {

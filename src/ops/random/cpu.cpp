@@ -15,13 +15,16 @@
 #include <hwy/highway.h>
 
 #include "cpu/find-inl.h"
-#include "ops/random/philox-inl.h"
+#include "cpu/philox-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace samebits::ops::random::HWY_NAMESPACE {
 namespace {
 
 using cpu::kTile;
+using cpu::HWY_NAMESPACE::draw_words;
+using cpu::HWY_NAMESPACE::kBatch;
+using cpu::HWY_NAMESPACE::kGroupWords;
 
 /// How many elements a copy may run past the end of a run.
 constexpr int64_t kOvershoot = 16;

@@ -12,17 +12,16 @@ namespace samebits::ops::segments {
 namespace {
 
 constexpr int kThreads = 128;
-#ifndef BATCH
-#define BATCH 4
-#endif
+/// Where the count of segments is only a limit, most blocks would start just to find nothing to do.
+constexpr int64_t kMaxBlocksPerMultiprocessor = 48;
 
 template <class T, class Value, int kColumns>
 struct Kernel {
   using Values = cuda::Packet<Value, kColumns>;
 
   /// A node's number among those of its level, and this thread's first column.
-  __device__ cuda::Division place() const {
-    const auto [unit, lane] = lanes.divide(cuda::thread_in_grid());
+  __device__ cuda::Division place(int64_t thread) const {
+    const auto [unit, lane] = lanes.divide(thread);
     return {unit, lane * kColumns};
   }
 
@@ -68,33 +67,18 @@ struct Kernel {
 };
 
 template <class T, class Fold, int kColumns>
-__global__ void __launch_bounds__(kThreads)
-    leaves_kernel(const __grid_constant__ Kernel<T, typename Fold::Value, kColumns> kernel,
-                  const Fold fold, int64_t windows) {
-  constexpr int kBatch = kColumns == 1 ? 8 : BATCH;
+__device__ void reduce_leaf(const Kernel<T, typename Fold::Value, kColumns>& kernel,
+                            const Fold& fold, const Node& leaf, int64_t column) {
+  constexpr int kBatch = sizeof(T) * kColumns < 16 ? 8 : 4;
   using Packet = cuda::Packet<T, kColumns>;
   const Reduction& job = kernel.job;
-  const auto [unit, column] = kernel.place();
-  cuda::wait_for_turn();
-
-  // Windows go first: their leaves are full, so they take longest.
-  std::optional<Node> leaf;
-  if (unit >= windows) {
-    if (unit - windows < job.segments.size()) leaf = job.segments.node(unit - windows, 0, kFanIn);
-  } else if (job.segments.size() > 0) {
-    const int64_t owner = job.segments.holding(unit * kFanIn);
-    if (column == 0) kernel.partials.owners[unit] = owner;
-    leaf = job.segments.later_leaf(owner, unit * kFanIn);
-  }
-  if (!leaf) return;
-
   cuda::Packet<typename Fold::Value, kColumns> values;
 #pragma unroll
   for (auto& value : values.words) value = Fold::identity();
-  const auto count = static_cast<int>(leaf->end - leaf->first);
+  const auto count = static_cast<int>(leaf.end - leaf.first);
 #pragma unroll 1
   for (int done = 0; done < count; done += kBatch) {
-    const int64_t first = leaf->first + done;
+    const int64_t first = leaf.first + done;
     int64_t rows[kBatch];
     decltype(fold.term(0)) terms[kBatch];
     Packet packets[kBatch];
@@ -119,7 +103,30 @@ __global__ void __launch_bounds__(kThreads)
       }
     }
   }
-  kernel.finish(*leaf, column, values);
+  kernel.finish(leaf, column, values);
+}
+
+template <class T, class Fold, int kColumns>
+__global__ void __launch_bounds__(kThreads, 8)
+    leaves_kernel(const __grid_constant__ Kernel<T, typename Fold::Value, kColumns> kernel,
+                  const Fold fold, int64_t windows) {
+  const Segments& segments = kernel.job.segments;
+  cuda::wait_for_turn();
+  const int64_t size = segments.size();
+  for (int64_t thread = cuda::thread_in_grid(); size > 0; thread += int64_t{gridDim.x} * kThreads) {
+    const auto [unit, column] = kernel.place(thread);
+    if (unit >= windows + size) return;
+    // Windows go first: their leaves are full, so they take longest.
+    std::optional<Node> leaf;
+    if (unit < windows) {
+      const int64_t owner = segments.holding(unit * kFanIn);
+      if (column == 0) kernel.partials.owners[unit] = owner;
+      leaf = segments.later_leaf(owner, unit * kFanIn);
+    } else {
+      leaf = segments.node(unit - windows, 0, kFanIn);
+    }
+    if (leaf) reduce_leaf(kernel, fold, *leaf, column);
+  }
 }
 
 template <class T, class Fold, int kColumns>
@@ -128,7 +135,7 @@ __global__ void __launch_bounds__(kThreads)
                    int64_t child_span) {
   constexpr int kBatch = 128 / sizeof(typename Fold::Value) / kColumns > 4 ? 8 : 4;
   const Segments& segments = kernel.job.segments;
-  const auto [unit, column] = kernel.place();
+  const auto [unit, column] = kernel.place(cuda::thread_in_grid());
   const int64_t term = unit * child_span;
   cuda::wait_for_turn();
   if (term >= segments.terms || segments.size() == 0) return;
@@ -166,8 +173,12 @@ void launch_levels(const Cuda& backend, const Fold& fold, const Reduction& job) 
   };
   const Segments& segments = job.segments;
   const int64_t windows = segments.longest > kFanIn ? segments.windows() : 0;
-  cuda::launch(backend, leaves_kernel<T, Fold, kColumns>, grid(windows + segments.most), kernel,
-               fold, windows);
+  cuda::Grid leaves = grid(windows + segments.most);
+  if (segments.bound_count != nullptr) {
+    leaves.blocks =
+        std::min(leaves.blocks, kMaxBlocksPerMultiprocessor * backend.multiprocessors());
+  }
+  cuda::launch(backend, leaves_kernel<T, Fold, kColumns>, leaves, kernel, fold, windows);
   for (int64_t span = kFanIn; span < segments.longest; span *= kFanIn) {
     cuda::launch(backend, parents_kernel<T, typename Fold::Combiner, kColumns>,
                  grid(ceil_div(segments.terms, span)), kernel, span);
@@ -184,10 +195,13 @@ bool has_packets(const Matrix& matrix, int64_t columns) {
 
 void reduce(const Cuda& backend, DType dtype, const Recipe& what, const Reduction& job) {
   visit_fold(dtype, what, [&]<class T, class Fold>(Tag<T>, const Fold& fold) {
+    const auto fits = [&](int columns) {
+      return has_packets(job.source, columns) && has_packets(job.out.matrix, columns);
+    };
     // A winner takes four registers.
-    constexpr int kColumns = IsWinner<typename Fold::Value> ? 2 : 16 / sizeof(T);
-    if (has_packets(job.source, kColumns) && has_packets(job.out.matrix, kColumns))
-      return launch_levels<T, Fold, kColumns>(backend, fold, job);
+    constexpr int kMost = IsWinner<typename Fold::Value> ? 2 : 16 / sizeof(T);
+    if (fits(kMost)) return launch_levels<T, Fold, kMost>(backend, fold, job);
+    if (fits(2)) return launch_levels<T, Fold, 2>(backend, fold, job);
     launch_levels<T, Fold, 1>(backend, fold, job);
   });
 }

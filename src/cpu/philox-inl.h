@@ -1,9 +1,9 @@
 // Compiled once per Highway target, so the guard toggles.
-#if defined(SAMEBITS_OPS_RANDOM_PHILOX_INL_H) == defined(HWY_TARGET_TOGGLE)
-#ifdef SAMEBITS_OPS_RANDOM_PHILOX_INL_H
-#undef SAMEBITS_OPS_RANDOM_PHILOX_INL_H
+#if defined(SAMEBITS_CPU_PHILOX_INL_H) == defined(HWY_TARGET_TOGGLE)
+#ifdef SAMEBITS_CPU_PHILOX_INL_H
+#undef SAMEBITS_CPU_PHILOX_INL_H
 #else
-#define SAMEBITS_OPS_RANDOM_PHILOX_INL_H
+#define SAMEBITS_CPU_PHILOX_INL_H
 #endif
 
 #include <hwy/highway.h>
@@ -14,7 +14,7 @@
 #include "core/philox.h"
 
 HWY_BEFORE_NAMESPACE();
-namespace samebits::ops::random::HWY_NAMESPACE {
+namespace samebits::cpu::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
@@ -87,7 +87,7 @@ HWY_NOINLINE inline void draw_words(const Philox& philox, uint64_t counter, cons
     draw_batch(philox, counter, groups + i, words + i * kGroupWords);
 }
 
-}  // namespace samebits::ops::random::HWY_NAMESPACE
+}  // namespace samebits::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 
 #endif

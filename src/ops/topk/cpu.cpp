@@ -1,0 +1,79 @@
+#include <algorithm>
+
+#include "core/scratch.h"
+#include "cpu/threads.h"
+#include "ops/topk/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "ops/topk/cpu.cpp"
+#include <hwy/foreach_target.h>
+// foreach_target.h comes first.
+#include <hwy/highway.h>
+
+#include "ops/topk/leaders-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace samebits::ops::topk::HWY_NAMESPACE {
+namespace {
+
+/// What each of the k costs, beyond reading the row.
+constexpr int64_t kLeaderCost = 4096;
+
+void write_row(const Selection& job, int64_t row, Candidates leaders) {
+  if (!std::ranges::is_sorted(leaders, Beats{})) order_places(leaders, 0, job.k);
+  const auto at = job.rows.offsets(row);
+  for (int64_t place = 0; place < job.k; ++place) job.arrays.write(at, place, leaders[place].index);
+}
+
+template <class T>
+void select(const Cpu& backend, const Selection& job) {
+  const int64_t rows = job.rows.size();
+  const int64_t row_cost = job.length * sizeof(T) + job.k * kLeaderCost;
+  const int64_t threads = cpu::threads_for(rows * row_cost);
+  // Each part finds k of its own, which pays only if that is little beside reading it.
+  const int64_t parts =
+      rows >= threads ? 1 : std::clamp<int64_t>(job.length / (512 * job.k), 1, threads);
+  const int64_t tasks = rows * parts;
+  const int64_t workers = std::min(threads, tasks);
+  const int64_t room = room_for(job.k, job.length) + cpu::kCacheLine / sizeof(Candidate<>);
+  const ScratchArrays<2> memory(backend, {2 * workers * room, parts > 1 ? 2 * tasks * job.k : 0});
+  auto* finalists = memory.get<Candidate<>>(1);
+
+  cpu::parallel_for(workers, ceil_div(rows * row_cost, workers), [&](int64_t begin, int64_t end) {
+    Leaders<T> leaders(job.k, memory.get<Candidate<>>(0) + begin * room);
+    const int64_t last = even_cut(tasks, workers, end);
+    for (int64_t task = even_cut(tasks, workers, begin); task < last; ++task) {
+      const int64_t row = task / parts;
+      const auto found = leaders.find(
+          static_cast<const T*>(job.arrays.in) + job.rows.offsets(row)[kIn], job.arrays.steps[kIn],
+          even_cut(job.length, parts, task % parts), even_cut(job.length, parts, task % parts + 1));
+      if (parts == 1) {
+        write_row(job, row, found);
+      } else {
+        std::ranges::copy(found, finalists + task * job.k);
+      }
+    }
+  });
+  for (int64_t row = 0; parts > 1 && row < rows; ++row)
+    write_row(job, row, {finalists + row * parts * job.k, static_cast<size_t>(parts * job.k)});
+}
+
+void run(const Cpu& backend, const Selection& job) {
+  argmax::visit_ordered(job.dtype, [&]<class T>(Tag<T>) { select<T>(backend, job); });
+}
+
+}  // namespace
+}  // namespace samebits::ops::topk::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace samebits::ops::topk {
+
+HWY_EXPORT(run);
+
+void run(const Cpu& backend, const Selection& selection) {
+  HWY_DYNAMIC_DISPATCH(run)(backend, selection);
+}
+
+}  // namespace samebits::ops::topk
+#endif

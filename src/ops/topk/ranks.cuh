@@ -1,0 +1,118 @@
+// An element's rank is one unsigned integer that orders it: its key, then its index reversed. No
+// two in a row are equal, so nothing that works on ranks has ties to break.
+#pragma once
+
+#include <bit>
+#include <cstdint>
+#include <type_traits>
+
+#include "cuda/launch.cuh"
+#include "ops/topk/kernels.h"
+
+namespace samebits::ops::topk {
+
+using WideRank = __uint128_t;
+
+template <class Rank>
+class Ranking {
+ public:
+  explicit Ranking(int64_t length) : index_bits_(std::bit_width<uint64_t>(length - 1)) {}
+
+  __host__ __device__ int index_bits() const { return index_bits_; }
+
+  template <class K>
+  __device__ Rank rank(K key, int64_t index) const {
+    using Unsigned = std::make_unsigned_t<K>;
+    const auto shifted = static_cast<Unsigned>(key ^ std::numeric_limits<K>::min());
+    return Rank{shifted} << index_bits_ | (mask() - index);
+  }
+
+  template <class K>
+  __device__ K key(Rank rank) const {
+    return static_cast<K>(static_cast<K>(rank >> index_bits_) ^ std::numeric_limits<K>::min());
+  }
+
+  __device__ int64_t index(Rank rank) const {
+    return static_cast<int64_t>(~static_cast<uint64_t>(rank) & mask());
+  }
+
+ private:
+  __device__ uint64_t mask() const { return (uint64_t{1} << index_bits_) - 1; }
+
+  int index_bits_;
+};
+
+/// A source of ranks: `length` elements of a row, from element `first` on.
+template <class T, class R>
+struct RowRanks {
+  using Rank = R;
+
+  __device__ T load(uint32_t i) const { return values[i * step]; }
+  __device__ Rank rank(T value, uint32_t i) const {
+    return ranking.rank(key_of<Nan::Wins>(value), first + i);
+  }
+
+  const T* values;  ///< Element `first`.
+  int64_t step;
+  int64_t first;
+  uint32_t length;
+  Ranking<Rank> ranking;
+};
+
+template <class R>
+struct StoredRanks {
+  using Rank = R;
+
+  __device__ Rank load(uint32_t i) const { return ranks[i]; }
+  static __device__ Rank rank(Rank value, uint32_t /*i*/) { return value; }
+
+  const Rank* ranks;
+  uint32_t length;
+};
+
+/// Calls `visit(rank)` for every `lanes`-th element, from `lane` on.
+template <class Source, class Visitor>
+__device__ void for_each_rank(const Source& source, uint32_t lane, uint32_t lanes, Visitor visit) {
+  constexpr uint32_t kBatch = 8;
+  decltype(source.load(0)) loaded[kBatch];
+  uint32_t first = lane;
+#pragma unroll 1
+  for (; first + (kBatch - 1) * lanes < source.length; first += kBatch * lanes) {
+#pragma unroll
+    for (uint32_t i = 0; i < kBatch; ++i) loaded[i] = source.load(first + i * lanes);
+#pragma unroll
+    for (uint32_t i = 0; i < kBatch; ++i) visit(source.rank(loaded[i], first + i * lanes));
+  }
+  if (first >= source.length) return;
+#pragma unroll
+  for (uint32_t i = 0; i < kBatch - 1; ++i)
+    loaded[i] = source.load(min(first + i * lanes, source.length - 1));
+#pragma unroll
+  for (uint32_t i = 0; i < kBatch - 1; ++i) {
+    if (first + i * lanes >= source.length) return;
+    visit(source.rank(loaded[i], first + i * lanes));
+  }
+}
+
+template <class Rank>
+inline constexpr int kRankWords = sizeof(Rank) / sizeof(uint32_t);
+
+template <class Rank>
+__device__ uint32_t word_of(Rank rank, int word) {
+  return static_cast<uint32_t>(rank >> (32 * word));
+}
+
+template <class Rank>
+__device__ Rank highest_in_warp(Rank rank) {
+  Rank highest = 0;
+  bool is_level = true;
+#pragma unroll
+  for (int word = kRankWords<Rank> - 1; word >= 0; --word) {
+    const uint32_t top = __reduce_max_sync(cuda::kWholeWarp, is_level ? word_of(rank, word) : 0);
+    is_level &= top == word_of(rank, word);
+    highest = highest << 32 | top;
+  }
+  return highest;
+}
+
+}  // namespace samebits::ops::topk
