@@ -118,7 +118,7 @@ SHARED = {
     "sample": [*VOCABULARIES, "262144x18 f32"],
     "sample top-k": VOCABULARIES,
     "sample top-p": [*VOCABULARIES, "256x128256 bf16"],
-    "sample top-k top-p": VOCABULARIES,
+    "sample top-k top-p": [*VOCABULARIES, "14x151936 bf16"],
 }
 
 

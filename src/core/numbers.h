@@ -17,6 +17,8 @@ class Numbers {
         step_(view.strides[0] * view.dtype.size()),
         code_(view.dtype.code()) {}
 
+  void drop_first(int64_t count) { data_ += count * step_; }
+
   SAMEBITS_SHARED bool is_given() const { return data_ != nullptr; }
   SAMEBITS_SHARED bool is_signed() const { return code_ <= DType::Int64; }
 

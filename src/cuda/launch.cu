@@ -7,7 +7,7 @@ __global__ void probe_kernel() {}
 
 }  // namespace
 
-bool can_start_early(const Cuda& backend) {
+bool has_hopper_code(const Cuda& backend) {
   thread_local int known_device = -1;
   thread_local bool answer = false;
   if (known_device != backend.device().index) {

@@ -16,6 +16,7 @@ struct Grid {
   int64_t blocks;
   int threads;
   int shared_bytes = 0;
+  int cluster_blocks = 1;  ///< More need `has_hopper_code`.
 };
 
 /// Every kernel calls this in every thread, before it touches global memory. From Hopper on, a
@@ -27,22 +28,25 @@ __device__ inline void wait_for_turn() {
 #endif
 }
 
-/// Whether this device runs code that has the wait in it.
-bool can_start_early(const Cuda& backend);
+/// Whether this device runs code that has that wait, and clusters.
+bool has_hopper_code(const Cuda& backend);
 
 template <class... Parameters, class... Arguments>
 void launch(const Cuda& backend, void (*kernel)(Parameters...), Grid grid,
             const Arguments&... arguments) {
   if (grid.blocks > INT_MAX) backend.check(cudaErrorInvalidConfiguration, "a kernel launch");
-  cudaLaunchAttribute early{};
-  early.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  early.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchAttribute attributes[2] = {};
+  attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  attributes[0].val.programmaticStreamSerializationAllowed = 1;
+  attributes[1].id = cudaLaunchAttributeClusterDimension;
+  attributes[1].val.clusterDim = {static_cast<unsigned>(grid.cluster_blocks), 1, 1};
+  const unsigned wanted = grid.cluster_blocks > 1 ? 2 : 1;
   const cudaLaunchConfig_t config{dim3(static_cast<unsigned>(grid.blocks)),
                                   dim3(grid.threads),
                                   static_cast<size_t>(grid.shared_bytes),
                                   backend.stream(),
-                                  &early,
-                                  can_start_early(backend) ? 1U : 0U};
+                                  attributes,
+                                  has_hopper_code(backend) ? wanted : 0U};
   backend.check(cudaLaunchKernelEx(&config, kernel, arguments...), "a kernel launch");
 }
 

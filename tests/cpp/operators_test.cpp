@@ -99,7 +99,7 @@ TEST_P(Operators, ASparseGradientAsksWhereToGo) {
 
 TEST_P(Operators, TopkAndSampleFromAReversedRow) {
   for_each_target([] {
-    for (const int64_t length : {1, 9, 700, 5000, 40'001}) {
+    for (const int64_t length : {1, 9, 700, 5000, 70'001}) {
       const std::vector<float> values = shuffled<float>(length);
       const auto x = put(DType::Float32, values);
       const View row = x.view({length}, {-1}, length - 1);

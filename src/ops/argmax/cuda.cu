@@ -29,7 +29,8 @@ struct Job {
   int64_t part_length;
   int64_t tasks;  ///< Rows times parts.
   int team_shift;
-  cuda::Divisor parts;
+  int64_t parts;
+  cuda::Divisor row_count;
   Candidate<>* winners;  ///< One a task, unless rows are whole.
   Results results;
   cuda::Indexer<2> rows;
@@ -43,8 +44,8 @@ __global__ void __launch_bounds__(kMaxTeam, kResidentTeams)
   // Teams past the end repeat the last task, so that warps stay whole for the shuffles.
   const int64_t team = cuda::thread_in_grid() >> job.team_shift;
   const int64_t task = min(team, job.tasks - 1);
-  const auto [row, part] =
-      job.winners == nullptr ? cuda::Division{task, 0} : job.parts.divide(task);
+  const auto [part, row] =
+      job.winners == nullptr ? cuda::Division{0, task} : job.row_count.divide(task);
   const int64_t first = part * job.part_length;
   const auto length = static_cast<uint32_t>(min(job.part_length, job.length - first));
   const T* values = static_cast<const T*>(job.data) + job.rows(row)[Search::kIn] + first * job.step;
@@ -57,7 +58,7 @@ __global__ void __launch_bounds__(kMaxTeam, kResidentTeams)
   if (job.winners == nullptr) {
     job.results.write(job.rows(task)[Search::kOut], winner);
   } else {
-    job.winners[task] = winner;
+    job.winners[row * job.parts + part] = winner;
   }
 }
 
@@ -97,7 +98,7 @@ __global__ void __launch_bounds__(kSharedBlock) short_rows_kernel(const __grid_c
 
 /// A block a row.
 __global__ void __launch_bounds__(kMaxTeam) pick_kernel(const __grid_constant__ Job job) {
-  const int64_t parts = job.parts.value();
+  const int64_t parts = job.parts;
   const int64_t offset = job.rows(blockIdx.x)[Search::kOut];
   cuda::wait_for_turn();
   Candidate<> best;
@@ -140,14 +141,14 @@ Tuning tune(const Search& search, int multiprocessors) {
   const int64_t batches = ceil_div(search.length, int64_t{packet_elements} * kLoadsInFlight);
 
   // Where neighbouring rows are neighbours in memory, a thread a row reads whole lines.
-  const bool is_transposed = search.step != 1 && rows >= cuda::kWarp &&
+  const bool is_transposed = search.step != 1 && rows * size >= 32 &&
                              std::abs(search.rows.run_stride(Search::kIn)) < std::abs(search.step);
   int team = is_transposed ? 1 : team_for(batches / 2 + 1, 1, kMaxTeam);
   if (!is_transposed && rows * team < resident_threads) team = team_for(batches, 1, kMaxTeam);
 
   // A second kernel costs about as much as two more batches.
   int64_t parts = 1;
-  if (rows * team < resident_threads / 4 && batches > 3 * team) {
+  if (rows * team < resident_threads / (is_transposed ? 2 : 4) && batches > 3 * team) {
     parts = std::min(ceil_div(batches, team), resident_threads / (rows * team));
   }
   const int64_t part_length = ceil_div(ceil_div(search.length, parts), 16) * 16;
@@ -169,7 +170,8 @@ void run(const Cuda& backend, const Search& search) {
                 tuning.part_length,
                 tasks,
                 std::countr_zero(static_cast<unsigned>(tuning.team)),
-                cuda::Divisor(parts),
+                parts,
+                cuda::Divisor(search.rows.size()),
                 winners ? winners->get<Candidate<>>() : nullptr,
                 search.results,
                 cuda::Indexer<2>(search.rows)};

@@ -96,7 +96,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   best = argmax::best_of_team(best, lanes);
   if (lane != 0 || team != task) return;
   if (job.winners == nullptr) {
-    job.out[job.out_offsets(number)[0]] = static_cast<int32_t>(best.index);
+    job.out[job.out_offsets(batch.first_result + number)[0]] = static_cast<int32_t>(best.index);
   } else {
     job.winners[task] = best;
   }
@@ -110,7 +110,9 @@ __global__ void pick_kernel(const __grid_constant__ Job job) {
   for (int64_t part = threadIdx.x; part < parts; part += cuda::kWarp)
     best.merge(job.winners[blockIdx.x * parts + part]);
   best = argmax::best_of_warp(best, cuda::kWarp);
-  if (threadIdx.x == 0) job.out[job.out_offsets(blockIdx.x)[0]] = static_cast<int32_t>(best.index);
+  if (threadIdx.x == 0)
+    job.out[job.out_offsets(job.batch.first_result + blockIdx.x)[0]] =
+        static_cast<int32_t>(best.index);
 }
 
 }  // namespace

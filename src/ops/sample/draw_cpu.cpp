@@ -89,7 +89,7 @@ void draw_rows(const Cpu& backend, const Batch& batch, const MutableView& out) {
   for (int64_t number = 0; number < batch.rows; ++number) {
     Candidate<> best;
     for (int64_t part = 0; part < parts; ++part) best.merge(winners[number * parts + part]);
-    store(address(out, offsets.offsets(number)[0]), best.index);
+    store(address(out, offsets.offsets(batch.first_result + number)[0]), best.index);
   }
 }
 

@@ -60,6 +60,13 @@ struct Batch {
             is_valid ? best_columns[number] : -1};
   }
 
+  void drop_first(int64_t count, DType dtype) {
+    logits = static_cast<const std::byte*>(logits) + count * row_step * dtype.size();
+    for (Numbers* array : {&seeds, &steps, &temperature, &top_k, &top_p, &min_p})
+      array->drop_first(count);
+    first_result += count;
+  }
+
   SAMEBITS_SHARED Cut cut(int64_t number) const { return cuts != nullptr ? cuts[number] : Cut{}; }
 
   const void* logits;
@@ -77,6 +84,7 @@ struct Batch {
   Numbers top_p{};
   Numbers min_p{};
 
+  int64_t first_result = 0;  ///< The row-major position in `out` of row 0.
   const int64_t* best_columns = nullptr;
   Cut* cuts = nullptr;  ///< Null if no row can have one.
 };

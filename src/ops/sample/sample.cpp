@@ -5,6 +5,7 @@
 #include "ops/backend.h"
 #include "ops/sample/kernels.h"
 #include "samebits/argmax.h"
+#include "samebits/runtime.h"
 
 namespace samebits {
 namespace {
@@ -81,6 +82,14 @@ Settings read_settings(Parameters& parameters, const PerRow<uint64_t>& seeds,
   return settings;
 }
 
+/// On the CPU, few enough that each thread's rows stay in its cache from one step to the next.
+int64_t rows_at_a_time(const View& matrix) {
+  constexpr int64_t kCacheBytes = 512 << 10;
+  if (!matrix.device.is_cpu()) return matrix.shape[0];
+  const int64_t each = ceil_div(kCacheBytes, matrix.shape[1] * matrix.dtype.size());
+  return std::min(matrix.shape[0], each * num_threads());
+}
+
 }  // namespace
 
 Dims sample_shape(const View& logits) {
@@ -116,13 +125,18 @@ void sample(const View& logits, const PerRow<uint64_t>& seeds, const PerRow<int6
     parameters.give_arrays(backend, batch);
     const bool has_cuts =
         batch.top_k.is_given() || batch.top_p.is_given() || scalars.has_cut(batch.length);
-    const ScratchArrays<2> memory(backend, {rows, has_cuts ? 2 * rows : 0});
+    const int64_t most = rows_at_a_time(matrix);
+    const ScratchArrays<2> memory(backend, {most, has_cuts ? 2 * most : 0});
     batch.best_columns = memory.get(0);
     batch.cuts = memory.get<Cut>(1);
 
-    argmax(matrix, {memory.get(0), DType::Int64, {rows}, out.device}, {.axis = 1}, context);
-    if (has_cuts) find_cuts(backend, logits.dtype, batch);
-    draw(backend, logits.dtype, batch, out);
+    for (; batch.first_result < rows; batch.drop_first(batch.rows, logits.dtype)) {
+      batch.rows = std::min(most, rows - batch.first_result);
+      argmax(slice(matrix, {batch.first_result, 0}, {batch.rows, batch.length}),
+             {memory.get(0), DType::Int64, {batch.rows}, out.device}, {.axis = 1}, context);
+      if (has_cuts) find_cuts(backend, logits.dtype, batch);
+      draw(backend, logits.dtype, batch, out);
+    }
   });
 }
 

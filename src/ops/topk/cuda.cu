@@ -52,7 +52,9 @@ __global__ void __launch_bounds__(kThreads) pop_kernel(const __grid_constant__ J
   const auto source = job.template source<T>(row, 0, job.length);
   const auto k = static_cast<uint32_t>(job.k);
   Rank own = 0;
-  for_each_rank(source, lane, cuda::kWarp, [&](Rank rank) { own = std::max(own, rank); });
+  for_each_value(source, lane, cuda::kWarp, [&](T value, uint32_t i, uint32_t) {
+    own = std::max(own, source.rank(value, i));
+  });
 
   for (uint32_t first = 0; first < k; first += cuda::kWarp) {
     uint32_t mine = 0;
@@ -78,10 +80,8 @@ __global__ void __launch_bounds__(kThreads) pop_kernel(const __grid_constant__ J
 template <class Source, class Rank>
 __device__ void select(const Source& source, uint32_t k, Rank highest, Rank* to) {
   Selector selector(source);
-  const Rank cut = k == source.length
-                       ? 0
-                       : selector.find_cut(0, highest, ByCount{}, [k](uint64_t) { return k; });
-  selector.collect(cut, highest, to);
+  const Rank cut = k == source.length ? 0 : selector.find_leaders(0, highest, k);
+  selector.collect(cut, highest, to, k);
 }
 
 /// For a k of at most a block's threads. A leader's place is the count of those that beat it.

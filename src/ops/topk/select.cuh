@@ -1,12 +1,13 @@
-// A block finds where a row's leading elements end, by their count or by their weight. Each pass
-// makes a histogram of a range of ranks, and narrows the range to one bin. Once what is left fits
-// in shared memory it is kept there, so a row is usually read twice.
+// A block, or a cluster with a part each, finds where a row's leading elements end, by their count
+// or by their weight. Each pass makes a histogram of a range of ranks, and narrows the range to one
+// bin. Once what is left fits in shared memory it is kept there, so a row is usually read twice.
 #pragma once
 
 #include <algorithm>
 #include <bit>
 #include <cstdint>
 
+#include "cuda/cluster.cuh"
 #include "ops/topk/ranks.cuh"
 
 namespace samebits::ops::topk {
@@ -29,7 +30,7 @@ inline int64_t select_threads(int64_t length, bool has_many_rows) {
 
 struct ByCount {};
 
-/// Every thread of the block makes the same calls.
+/// Every thread of the cluster makes the same calls.
 template <class Source>
 class Selector {
  public:
@@ -46,23 +47,40 @@ class Selector {
     const auto filtered = [&](Rank rank) {
       if (rank >= low && rank <= high) visit(rank);
     };
-    if (!is_kept(low, high)) return for_each_rank(source_, threadIdx.x, blockDim.x, filtered);
-    for (uint32_t i = threadIdx.x; i < kept_count_; i += blockDim.x) filtered(kept()[i]);
+    if (is_kept(low, high)) {
+      for (uint32_t i = threadIdx.x; i < kept_count_; i += blockDim.x) filtered(kept()[i]);
+      return;
+    }
+    const typename Source::Sieve sieve(source_, low);
+    for_each_value(source_, threadIdx.x, blockDim.x, [&](auto value, uint32_t i, uint32_t batch) {
+      if (sieve.passes(value, batch)) filtered(source_.rank(value, i));
+    });
   }
 
-  /// Copies the ranks in [low, high] to `to`, in any order, and returns their count.
-  __device__ uint32_t collect(Rank low, Rank high, Rank* to) const {
+  /// Counts this block's ranks in [low, high], and copies up to `room` to `to`, in any order.
+  __device__ uint32_t collect(Rank low, Rank high, Rank* to, uint32_t room) const {
     __shared__ uint32_t count;
     __syncthreads();
     if (threadIdx.x == 0) count = 0;
     __syncthreads();
-    for_each(low, high, [&](Rank rank) { to[atomicAdd(&count, 1)] = rank; });
+    for_each(low, high, [&](Rank rank) {
+      if (const uint32_t place = atomicAdd(&count, 1); place < room) to[place] = rank;
+    });
     __syncthreads();
     return count;
   }
 
   /// Room for a rank a thread, until the next `find_cut`.
   static __device__ Rank* spare() { return reinterpret_cast<Rank*>(counts()); }
+
+  /// `find_cut` for `k` ranks of equal weight.
+  __device__ Rank find_leaders(Rank low, Rank high, uint32_t k) {
+    if (k <= cuda::cluster::size() * blockDim.x / 2) {
+      low = std::max(low, rank_that_many_reach(k));
+      if (!is_kept(low, high)) keep(low, kTop);
+    }
+    return find_cut(low, high, ByCount{}, [k](uint64_t /*total*/) { return k; });
+  }
 
   /// Of the ranks in [low, high], those at or above the result are the fewest leading ones whose
   /// weights reach `target(total weight)`, which is in [1, total]. No rank is above `high`.
@@ -126,10 +144,40 @@ class Selector {
     return low >= kept_low_ && high <= kept_high_;
   }
 
+  /// Each thread finds a high rank of its own, and each warp vouches for its share of `k`.
+  __device__ Rank rank_that_many_reach(uint32_t k) const {
+    __shared__ Rank of_warps[cuda::kWarp];
+    Rank own = 0;
+    if (threadIdx.x < source_.length) {
+      uint32_t best_index = threadIdx.x;
+      auto best = source_.comparable(source_.load(best_index));
+      for_each_value(source_, threadIdx.x, blockDim.x, [&](auto value, uint32_t i, uint32_t) {
+        if (!(source_.comparable(value) > best)) return;
+        best = source_.comparable(value);
+        best_index = i;
+      });
+      own = source_.rank(source_.load(best_index), best_index);
+    }
+    const uint32_t warps = blockDim.x / cuda::kWarp;
+    Rank reached = 0;
+    for (uint32_t vouched = 0; vouched < k; vouched += warps * cuda::cluster::size()) {
+      reached = highest_in_warp(own);
+      if (own == reached) own = 0;
+    }
+    const uint32_t lane = threadIdx.x % cuda::kWarp;
+    if (lane == 0) of_warps[threadIdx.x / cuda::kWarp] = reached;
+    cuda::cluster::sync();
+    for (uint32_t block = 0; lane < warps && block < cuda::cluster::size(); ++block)
+      reached = std::min(reached, cuda::cluster::of_block(block, of_warps[lane]));
+    return ~highest_in_warp<Rank>(~reached);
+  }
+
+  /// Keeps this block's ranks in the range, if they fit.
   __device__ void keep(Rank low, Rank high) {
     kept_low_ = kTop;
     kept_high_ = 0;
-    kept_count_ = collect(low, high, kept());
+    kept_count_ = collect(low, high, kept(), capacity());
+    if (kept_count_ > capacity()) return;
     kept_low_ = low;
     kept_high_ = high;
   }
@@ -175,8 +223,18 @@ class Selector {
       atomicAnd(&in_all[word], all);
       atomicOr(&in_any[word], any);
     }
-    __syncthreads();
-    return {load<Rank>(in_all), load<Rank>(in_any)};
+    cuda::cluster::sync();
+    const uint32_t block = threadIdx.x % cuda::kWarp;
+    Spread spread{0, 0};
+#pragma unroll
+    for (int word = kRankWords<Rank> - 1; word >= 0; --word) {
+      const bool is_block = block < cuda::cluster::size();
+      const uint32_t all = is_block ? cuda::cluster::of_block(block, in_all[word]) : UINT32_MAX;
+      const uint32_t any = is_block ? cuda::cluster::of_block(block, in_any[word]) : 0;
+      spread = {spread.in_all << 32 | __reduce_and_sync(cuda::kWholeWarp, all),
+                spread.in_any << 32 | __reduce_or_sync(cuda::kWholeWarp, any)};
+    }
+    return spread;
   }
 
   static __device__ Sums running_sums_in_warp(Sums sums) {
@@ -194,11 +252,19 @@ class Selector {
   static __device__ Bin choose_bin(uint64_t needed, Target target) {
     __shared__ Sums of_warps[cuda::kWarp];
     __shared__ Bin chosen;
-    const auto sums_of = [](uint32_t bin) -> Sums {
-      if constexpr (std::is_same_v<Weigh, ByCount>) return {counts()[bin], counts()[bin]};
-      return {uint64_t{counts(2)[bin]} << 32 | counts(1)[bin], counts()[bin]};
+    const auto pair_of = [](uint32_t block, int array) {
+      return cuda::cluster::of_block(block, reinterpret_cast<uint2*>(counts(array))[threadIdx.x]);
     };
-    const Sums own[2] = {sums_of(2 * threadIdx.x), sums_of(2 * threadIdx.x + 1)};
+    Sums own[2] = {};
+#pragma unroll 4
+    for (uint32_t block = 0; block < cuda::cluster::size(); ++block) {
+      const uint2 count = pair_of(block, 0);
+      const bool is_counted = std::is_same_v<Weigh, ByCount> || (count.x | count.y) == 0;
+      const uint2 low = is_counted ? count : pair_of(block, 1);
+      const uint2 high = is_counted ? uint2{} : pair_of(block, 2);
+      own[0] = {own[0].weight + (uint64_t{high.x} << 32 | low.x), own[0].count + count.x};
+      own[1] = {own[1].weight + (uint64_t{high.y} << 32 | low.y), own[1].count + count.y};
+    }
     Sums after = running_sums_in_warp({own[0].weight + own[1].weight, own[0].count + own[1].count});
     const uint32_t lane = threadIdx.x % cuda::kWarp;
     const uint32_t warp = threadIdx.x / cuda::kWarp;
@@ -219,7 +285,7 @@ class Selector {
         chosen = {2 * threadIdx.x + i, own[i].count, before.count, needed - before.weight};
       after = before;
     }
-    __syncthreads();
+    cuda::cluster::sync();
     return chosen;
   }
 
