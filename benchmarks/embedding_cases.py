@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+from collections.abc import Callable
 from functools import cache, partial
 from pydoc_data.topics import topics
 
@@ -47,7 +48,7 @@ class Inputs:
         self.sets = min(sets_for(count * self.row_bytes, self.module.UNCACHED_BYTES), 16)
         self.ids = [draw_ids(kind, shape[0], count, device) for _ in range(self.sets)]
         self.moved = count * self.row_bytes
-        self.distinct = len(self.ids[0].unique()) * self.row_bytes
+        self.distinct = len(np.unique(self.ids[0].cpu())) * self.row_bytes
 
     def random(self, *shape: int) -> list[torch.Tensor]:
         first = self.module.random(*shape, dtype=self.dtype)
@@ -153,12 +154,12 @@ def bag_backward(inputs: Inputs, mode: str) -> Case:
     table = inputs.random(*inputs.shape)[0].requires_grad_()
     grad = inputs.random(len(ids[0]), inputs.shape[1])[0]
 
-    def step(op: Run, i: int) -> torch.Tensor:
-        return torch.autograd.grad(partial(op, weight=table, mode=mode)(ids[i]), table, grad)[0]
+    def step(op: Callable[..., torch.Tensor], i: int) -> torch.Tensor:
+        return torch.autograd.grad(op(ids[i], table, mode=mode), table, grad)[0]
 
-    peer: Run = partial(step, functional.embedding_bag)  # type: ignore[arg-type]
+    peer: Run = partial(step, functional.embedding_bag)
     return Case(
-        partial(step, sb.embedding_bag),  # type: ignore[arg-type]
+        partial(step, sb.embedding_bag),
         {"torch": peer},
         lambda result: is_close(result, peer(0)),
         inputs.distinct,

@@ -90,12 +90,15 @@ def torch_sample(x: torch.Tensor, top_k: int | None = None, top_p: float | None 
 def sample(inputs: list[torch.Tensor], **filters: Any) -> Case:
     seeds = torch.arange(len(inputs[0]), device=inputs[0].device)
     expected = sb.sample(inputs[0].cpu(), seeds=seeds.cpu(), steps=1, **filters)
-    return selection_case(
+    case = selection_case(
         inputs,
         partial(sb.sample, seeds=seeds, steps=1, **filters),
         partial(torch_sample, **filters),
         equals(expected.to(seeds.device)),
     )
+    if "top_p" in filters and "top_k" not in filters:
+        case.compile = {}  # PyTorch 2.11 fails to compile a long cumsum with an argmax after it.
+    return case
 
 
 OPS: dict[str, Callable[[list[torch.Tensor]], Case]] = {

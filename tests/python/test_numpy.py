@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import samebits as sb
-from processes import output_of
 from arrays import NumPyArrays, assert_same_bits, random_bits
+from processes import output_of
 
 
 @pytest.mark.parametrize("dtype", [">f4", "S3", "U2", "M8[s]", "i2,f8", "g", "V200001"])
