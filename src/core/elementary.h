@@ -5,6 +5,7 @@
 #include <cmath>
 #include <cstddef>
 #include <cstdint>
+#include <numbers>
 #include <type_traits>
 #include <utility>
 
@@ -60,10 +61,11 @@ SAMEBITS_SHARED float minus_two_log_of_rest(float v) {
 /// e^z, for z in [-80, 0]. The relative error is below 3e-7 + 1e-7 |z|.
 SAMEBITS_SHARED float exponential(float z) {
   constexpr float kRounder = 0x1.8p23F;
-  const float t = z * 1.44269502F;
+  const float t = z * std::numbers::log2e_v<float>;
   const float rounded = t + kRounder;
-  const float near_one = polynomial(t - (rounded - kRounder), 1.0F, 0.693147182F, 0.240226507F,
-                                    0.0555041097F, 0.00961812865F, 0.00133335579F, 0.000154035297F);
+  const float near_one =
+      polynomial(t - (rounded - kRounder), 1.0F, std::numbers::ln2_v<float>, 0.240226507F,
+                 0.0555041097F, 0.00961812865F, 0.00133335579F, 0.000154035297F);
   return bit_copy<float>(bit_copy<uint32_t>(near_one) + (bit_copy<uint32_t>(rounded) << 23));
 }
 

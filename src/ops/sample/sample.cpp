@@ -56,7 +56,8 @@ class Parameters {
 };
 
 float checked_share(const char* name, double value) {
-  if (!(value >= 0 && value <= 1)) kCheck.value_error(fmt::format("{} in [0, 1]", name), value);
+  if (std::isnan(value) || value < 0 || value > 1)
+    kCheck.value_error(fmt::format("{} in [0, 1]", name), value);
   return static_cast<float>(value);
 }
 

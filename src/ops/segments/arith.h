@@ -77,7 +77,7 @@ struct Winner {
 
   static SAMEBITS_SHARED Value identity() { return {-INFINITY, -1}; }
   static SAMEBITS_SHARED Value combine(Value left, Value right) {
-    return displaces(right.x, left.x) | (left.term < 0) ? right : left;
+    return (displaces(right.x, left.x) | (left.term < 0)) ? right : left;
   }
 
   static SAMEBITS_SHARED int64_t term(int64_t k) { return k; }

@@ -61,6 +61,7 @@ class Leaders {
 
  private:
   using Vectors = argmax::HWY_NAMESPACE::KeyVectors<T, Nan::Wins>;
+  static constexpr int64_t kPrefetchElements = 4096 / sizeof(T);
   static constexpr int64_t kLanes = argmax::HWY_NAMESPACE::kFullLanes<T>;
 
   HWY_INLINE auto beat_bar(typename Vectors::Keys keys) const {
@@ -72,7 +73,7 @@ class Leaders {
     int64_t i = 0;
     while (i + kLanes <= count) {
       if (i + Vectors::kBlock <= count) {
-        prefetch(values + i + 4096 / sizeof(T), Vectors::kBlock * sizeof(T));
+        prefetch(values + i + kPrefetchElements, Vectors::kBlock * sizeof(T));
         if (hn::AllFalse(Vectors::kKeys, beat_bar(Vectors::block_keys(values + i)))) {
           i += Vectors::kBlock;
           continue;

@@ -210,7 +210,8 @@ class Selector {
           waiting = 0;
         }
         const uint32_t weight = weigh(rank);
-        if ((waiting += weight) < weight) atomicAdd(&counts(2)[bin], 1);
+        waiting += weight;
+        if (waiting < weight) atomicAdd(&counts(2)[bin], 1);
       }
     });
     flush();
