@@ -46,9 +46,10 @@ int info() {
   const std::vector<std::string> names = gpus();
   const char* no_gpus = built_with_cuda() ? "none" : "none (built without CUDA)";
   print(fmt::format(
-      "version: {}\nSIMD target: {} (of {})\nthreads: {}\nGPUs: {}\ntransports: threads\n",
+      "version: {}\nSIMD target: {} (of {})\nthreads: {}\nGPUs: {}\ntransports: threads, MPI{}\n",
       version(), simd_target(), fmt::join(simd_targets(), ", "), num_threads(),
-      names.empty() ? no_gpus : fmt::format("{}", fmt::join(names, ", "))));
+      names.empty() ? no_gpus : fmt::format("{}", fmt::join(names, ", ")),
+      built_with_cuda() ? ", NCCL" : ""));
   return kSame;
 }
 

@@ -17,7 +17,9 @@ find_python_package(tvm_ffi dlpack_package)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS
   native/arguments.cpp
   native/array.cpp
+  native/bind_communicator.cpp
   native/bind_dist.cpp
+  native/bind_dist_operators.cpp
   native/bind_embedding.cpp
   native/bind_embedding_bag.cpp
   native/bind_fingerprint.cpp

@@ -9,6 +9,7 @@ packages=(ca-certificates cmake g++ libfmt-dev libhwy-dev ninja-build python3-de
 if [[ $group == dev ]]; then
   packages+=(libcli11-dev nlohmann-json3-dev libbenchmark-dev libgmock-dev)
   packages+=(clang-22 clang-format-22 clang-tidy-22 libclang-rt-22-dev libomp-22-dev b3sum xxhash)
+  packages+=(openmpi-bin mpich iproute2)
 elif command -v nvidia-smi >/dev/null; then
   group=gpu-demo
 fi

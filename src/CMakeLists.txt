@@ -28,11 +28,20 @@ add_library(samebits STATIC
   cpu/simd.cpp
   cpu/threads.cpp
   dist/agreement.cpp
+  dist/communicator.cpp
+  dist/digests.cpp
+  dist/embedding.cpp
+  dist/executor.cpp
   dist/layout.cpp
+  dist/mpi.cpp
   dist/partition.cpp
   dist/planner.cpp
+  dist/processes.cpp
   dist/rendezvous.cpp
   dist/reshard.cpp
+  dist/selection.cpp
+  dist/shared_memory.cpp
+  dist/sum_cpu.cpp
   dist/threads.cpp
   ops/argmax/argmax.cpp
   ops/argmax/cpu.cpp
@@ -64,7 +73,7 @@ add_library(samebits STATIC
 add_library(samebits::samebits ALIAS samebits)
 target_include_directories(samebits PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_compile_features(samebits PUBLIC cxx_std_17)
-target_link_libraries(samebits PRIVATE samebits_internal hwy::hwy OpenMP::OpenMP_CXX)
+target_link_libraries(samebits PRIVATE samebits_internal hwy::hwy OpenMP::OpenMP_CXX ${CMAKE_DL_LIBS})
 set_property(SOURCE core/build.cpp PROPERTY
   COMPILE_DEFINITIONS SAMEBITS_VERSION="${PROJECT_VERSION}")
 # Kernels keep vectors in arrays, which needs a width that is known when they are compiled.
@@ -79,6 +88,10 @@ if(SAMEBITS_WITH_CUDA)
     cuda/gpus.cpp
     cuda/launch.cu
     cuda/pinned.cpp
+    dist/nccl.cpp
+    dist/sum.cu
+    dist/take.cu
+    dist/watchdog.cpp
     ops/argmax/cuda.cu
     ops/embedding/cuda.cu
     ops/embedding/dots.cu

@@ -1,7 +1,8 @@
 find_package(benchmark REQUIRED)
 
-add_executable(cpp_benchmarks calls.cpp)
+add_executable(cpp_benchmarks calls.cpp planner.cpp)
 target_link_libraries(cpp_benchmarks PRIVATE samebits::samebits benchmark::benchmark_main)
+target_include_directories(cpp_benchmarks PRIVATE ${PROJECT_SOURCE_DIR}/src)
 if(SAMEBITS_WITH_CUDA)
   target_sources(cpp_benchmarks PRIVATE argmax.cu bernoulli.cu)
   target_link_libraries(cpp_benchmarks PRIVATE CUDA::cudart_static)

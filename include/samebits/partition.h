@@ -19,7 +19,10 @@ struct Split {
 /// Gives every coordinate of a mesh axis the same data.
 struct Broadcast {};
 
-using Placement = std::variant<Split, Broadcast>;
+/// Gives every coordinate of a mesh axis one term of a sum.
+struct Partial {};
+
+using Placement = std::variant<Split, Broadcast, Partial>;
 
 struct Box {
   Dims offset;

@@ -68,4 +68,9 @@ nb::object Result::finish() const {
   return array_.object;
 }
 
+nb::object Result::finish_reduction() const {
+  const bool is_scalar = !is_callers_ && view().rank() == 0 && array_.library == &numpy_library();
+  return is_scalar ? nb::object(finish()[nb::tuple()]) : finish();
+}
+
 }  // namespace samebits::python

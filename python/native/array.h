@@ -69,6 +69,8 @@ class Result {
 
   /// What the operator returns, once it has run.
   nb::object finish() const;
+  /// NumPy's own reductions give a scalar, which can be a dictionary's key.
+  nb::object finish_reduction() const;
 
  private:
   Array array_;

@@ -1,11 +1,10 @@
+#include <fmt/ranges.h>
 #include <nanobind/stl/string.h>
-
-#include <functional>
+#include <nanobind/stl/vector.h>
 
 #include "bindings.h"
 #include "call.h"
-#include "dist/agreement.h"
-#include "dist/threads.h"
+#include "collective.h"
 #include "ops/backend.h"
 #include "samebits/dist.h"
 
@@ -17,6 +16,7 @@ using namespace dist;
 constexpr Check kSplit("Split");
 constexpr Check kLayout("Layout");
 constexpr Check kReshard("reshard");
+constexpr Check kPlan("Plan");
 
 void construct_split(Split* self, nb::handle axis, nb::handle sizes) {
   Split split{to_int(kSplit, "axis", axis)};
@@ -45,8 +45,11 @@ void construct_layout(Layout* self, nb::handle comm, nb::handle shape, nb::handl
       placements.emplace_back(nb::cast<Split>(placement));
     } else if (nb::isinstance<Broadcast>(placement)) {
       placements.emplace_back(Broadcast{});
+    } else if (nb::isinstance<Partial>(placement)) {
+      placements.emplace_back(Partial{});
     } else {
-      kLayout.type_error("a Split or a Broadcast for each placement", describe(placement));
+      kLayout.type_error("a Split, a Broadcast or a Partial for each placement",
+                         describe(placement));
     }
   }
   new (self) Layout(to_instance<Communicator>(kLayout, "comm", comm),
@@ -54,29 +57,55 @@ void construct_layout(Layout* self, nb::handle comm, nb::handle shape, nb::handl
                     mesh.is_none() ? std::nullopt : std::optional(to_dims(kLayout, "mesh", mesh)));
 }
 
-/// Runs the Python side of a collective's checks. The other ranks share a failure.
-template <class Prepare>
-auto on_every_rank(const Check& check, const Communicator& communicator, Prepare prepare) {
-  const auto tell_others = [&](const Error& error) {
-    const nb::gil_scoped_release unlocked;
-    refuse(check, communicator, error);
-  };
-  try {
-    return prepare();
-  } catch (const Error& error) {
-    tell_others(error);
-    throw;
-  } catch (const std::exception& error) {
-    tell_others(Error(Error::Kind::Runtime, fmt::format("{}: {}", check.op(), error.what())));
-    throw;
-  }
+/// Either layout is enough to reach the other ranks.
+const Communicator& communicator_of(const Check& check, nb::handle src, nb::handle dst) {
+  return to_instance<Layout>(check, "src", nb::isinstance<Layout>(dst) ? dst : src).communicator();
 }
+
+/// A Plan, with the allocator that its scratch came from.
+class OwningPlan {
+ public:
+  OwningPlan(nb::handle src, nb::handle dst, nb::handle like, nb::handle max_scratch)
+      : model_(
+            on_every_rank(kPlan, communicator_of(kPlan, src, dst),
+                          [&] {
+                            to_instance<Layout>(kPlan, "src", src);
+                            to_instance<Layout>(kPlan, "dst", dst);
+                            to_int64(kPlan, "max_scratch", max_scratch);
+                            // An empty one, so that the plan keeps no large array alive.
+                            const Array array = borrow(kPlan, "like", like);
+                            return Result(kPlan, nb::none(), {0}, array.view.dtype, &array).array();
+                          })),
+        allocator_(model_),
+        plan_(build(nb::cast<const Layout&>(src), nb::cast<const Layout&>(dst),
+                    to_int64(kPlan, "max_scratch", max_scratch))) {}
+
+  const Plan& get() const { return plan_; }
+
+  nb::object run(nb::handle x_object, nb::handle out) const {
+    const Array x = borrow(kPlan, "x", x_object);
+    x.library->require_no_gradient(kPlan, "an x", x);
+    const Result result(kPlan, out, plan_.dst().local_shape(), x.view.dtype, &x);
+    plan_(x.view, result.view(), Call(x, Call::kWaits).context());
+    return result.finish();
+  }
+
+ private:
+  Plan build(const Layout& src, const Layout& dst, int64_t max_scratch) {
+    const Call call(model_, Call::kWaits);
+    Context context = call.context();
+    if (context.allocator != nullptr) context.allocator = &allocator_;
+    return {src, dst, model_.view.dtype, model_.view.device, context, max_scratch};
+  }
+
+  Array model_;
+  LibraryAllocator allocator_;
+  Plan plan_;
+};
 
 nb::object call_reshard(nb::handle x_object, nb::handle src_object, nb::handle dst_object,
                         nb::handle out) {
-  // Either layout is enough to reach the other ranks.
-  const nb::handle known = nb::isinstance<Layout>(dst_object) ? dst_object : src_object;
-  const Communicator& communicator = to_instance<Layout>(kReshard, "src", known).communicator();
+  const Communicator& communicator = communicator_of(kReshard, src_object, dst_object);
   const auto [x, src, dst, result] = on_every_rank(kReshard, communicator, [&] {
     const Layout& from = to_instance<Layout>(kReshard, "src", src_object);
     const Layout& to = to_instance<Layout>(kReshard, "dst", dst_object);
@@ -119,6 +148,11 @@ void bind_layout(nb::module_& module) {
       .def("__repr__", [](const Broadcast& self) { return to_string(Placement(self)); })
       .attr("__module__") = "samebits.dist";
 
+  nb::class_<Partial>(module, "Partial", "Gives every rank along a mesh axis one term of a sum.")
+      .def(nb::init<>())
+      .def("__repr__", [](const Partial& self) { return to_string(Placement(self)); })
+      .attr("__module__") = "samebits.dist";
+
   nb::class_<Layout>(module, "Layout",
                      "How a tensor of `shape` lies over the ranks: a placement per mesh axis.")
       .def("__init__", construct_layout, any("comm"), any("shape"), any("placements"),
@@ -136,23 +170,23 @@ void bind_layout(nb::module_& module) {
 
 void bind_dist(nb::module_& module) {
   bind_layout(module);
-  nb::class_<Communicator>(module, "Communicator", "One rank's handle on its group.")
-      .def_prop_ro("rank", &Communicator::rank)
-      .def_prop_ro("size", &Communicator::size)
-      .attr("__module__") = "samebits.dist";
-
-  nb::class_<ThreadGroup>(module, "ThreadGroup")
-      .def(
-          "__init__",
-          [](ThreadGroup* self, nb::handle ranks) {
-            new (self) ThreadGroup(to_int(Check("run_threads"), "ranks", ranks));
-          },
-          any("ranks"))
-      .def("run",
-           [](const ThreadGroup& self, int rank, const nb::callable& body) {
-             self.run(rank, [&](const Communicator& comm) { body(Communicator(comm)); });
+  nb::class_<OwningPlan>(
+      module, "Plan",
+      "A reshard for arrays like `like`, worked out once. Making one is collective.")
+      .def(nb::init<nb::handle, nb::handle, nb::handle, nb::handle>(), any("src"), any("dst"),
+           nb::kw_only(), any("like"), any("max_scratch") = Plan::kDefaultScratch)
+      .def("__call__", &OwningPlan::run, any("x"), optional("out"),
+           "Collective, but with no check that the ranks agree.")
+      .def_prop_ro("steps", [](const OwningPlan& self) { return self.get().steps(); })
+      .def_prop_ro("bytes_sent", [](const OwningPlan& self) { return self.get().bytes_sent(); })
+      .def_prop_ro("scratch_bytes",
+                   [](const OwningPlan& self) { return self.get().scratch_bytes(); })
+      .def("__repr__",
+           [](const OwningPlan& self) {
+             return fmt::format("<Plan: {}; {} bytes of scratch>",
+                                fmt::join(self.get().steps(), "; "), self.get().scratch_bytes());
            })
-      .def("abort", &ThreadGroup::abort);
+      .attr("__module__") = "samebits.dist";
 
   module.def("reshard", call_reshard, any("x"), any("src"), any("dst"), optional("out"),
              "This rank's part under `dst` of the tensor whose part under `src` is `x`.\n\n"

@@ -13,13 +13,6 @@ constexpr Check kArgmax("argmax");
 constexpr Check kTopk("topk");
 constexpr Check kSample("sample");
 
-/// NumPy's own reductions give a scalar, which can be a dictionary's key.
-nb::object finish_reduction(const Result& result, nb::handle out) {
-  const bool is_scalar =
-      out.is_none() && result.view().rank() == 0 && result.array().library == &numpy_library();
-  return is_scalar ? nb::object(result.finish()[nb::tuple()]) : result.finish();
-}
-
 nb::object call_argmax(nb::handle x_object, nb::handle axis, nb::handle keepdims, nb::handle above,
                        nb::handle out) {
   const Array x = borrow(kArgmax, "x", x_object);
@@ -30,7 +23,7 @@ nb::object call_argmax(nb::handle x_object, nb::handle axis, nb::handle keepdims
 
   const Result result(kArgmax, out, argmax_shape(x.view, options), DType::Int64, &x);
   argmax(x.view, result.view(), options, Call(x, x.view.bytes()).context());
-  return finish_reduction(result, out);
+  return result.finish_reduction();
 }
 
 nb::object call_topk(nb::handle x_object, nb::handle k_object) {
@@ -68,7 +61,7 @@ nb::object call_sample(nb::handle logits_object, nb::handle seeds, nb::handle st
   const Result result(kSample, out, sample_shape(logits.view), DType::Int64, &logits);
   sample(logits.view, row_seeds, row_steps, result.view(), options,
          Call(logits, logits.view.bytes()).context());
-  return finish_reduction(result, out);
+  return result.finish_reduction();
 }
 
 }  // namespace

@@ -13,7 +13,9 @@ void bind_random(nanobind::module_& module);
 void bind_embedding(nanobind::module_& module);
 void bind_embedding_bag(nanobind::module_& module);
 void bind_selection(nanobind::module_& module);
+void bind_communicator(nanobind::module_& module);
 void bind_dist(nanobind::module_& module);
+void bind_dist_operators(nanobind::module_& module);
 
 /// A function of samebits._autograd, which records a call for PyTorch and then makes it.
 inline nanobind::object autograd(const char* name) {

@@ -17,26 +17,26 @@ nb::handle checked_variable() {
   return variable;
 }
 
-Call::Call(const Array& array, int64_t bytes) : array_(array) {
+Call::Call(const Array& array, int64_t bytes) : allocator_(array) {
   // Taking the GIL back from a busy thread can cost milliseconds.
   constexpr int64_t kLargeBytes = 32 << 10;
   if (!array.view.device.is_cpu()) {
-    context_ = {array.library->current_stream(array.view.device), this, is_checked()};
+    context_ = {array.library->current_stream(array.view.device), &allocator_, is_checked()};
   }
   if (bytes >= kLargeBytes || context_.checked) unlocked_.emplace();
 }
 
-void* Call::allocate(size_t bytes, Device /*device*/, Stream /*stream*/) {
+void* LibraryAllocator::allocate(size_t bytes, Device /*device*/, Stream /*stream*/) {
   const nb::gil_scoped_acquire locked;
   const Result scratch(Check("scratch memory"), nb::none(), {static_cast<int64_t>(bytes)},
-                       DType::UInt8, &array_);
+                       DType::UInt8, &model_);
   scratch_.emplace(scratch.view().data, scratch.finish());
   return scratch.view().data;
 }
 
 /// The library's allocator is stream-ordered, so the array can go while its work is queued.
-void Call::deallocate(void* memory, size_t /*bytes*/, Device /*device*/,
-                      Stream /*stream*/) noexcept {
+void LibraryAllocator::deallocate(void* memory, size_t /*bytes*/, Device /*device*/,
+                                  Stream /*stream*/) noexcept {
   const nb::gil_scoped_acquire locked;
   scratch_.erase(memory);
 }

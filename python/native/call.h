@@ -11,9 +11,22 @@ namespace samebits::python {
 /// The `contextvars.ContextVar` that `samebits.checked()` sets.
 nb::handle checked_variable();
 
+/// GPU scratch from an array's library. It outlives neither the array nor the interpreter.
+class LibraryAllocator final : public Allocator {
+ public:
+  explicit LibraryAllocator(const Array& model) : model_(model) {}
+
+  void* allocate(size_t bytes, Device device, Stream stream) override;
+  void deallocate(void* memory, size_t bytes, Device device, Stream stream) noexcept override;
+
+ private:
+  const Array& model_;
+  std::map<void*, nb::object> scratch_;
+};
+
 /// Runs an operator where an array lives: on its library's current stream, with GPU scratch from
 /// its library's allocator, and without the GIL unless the call is short.
-class Call final : private Allocator {
+class Call {
  public:
   static constexpr int64_t kWaits = INT64_MAX;
 
@@ -23,13 +36,9 @@ class Call final : private Allocator {
   const Context& context() const { return context_; }
 
  private:
-  void* allocate(size_t bytes, Device device, Stream stream) override;
-  void deallocate(void* memory, size_t bytes, Device device, Stream stream) noexcept override;
-
-  const Array& array_;
+  LibraryAllocator allocator_;
   Context context_;
-  std::map<void*, nb::object> scratch_;
-  std::optional<nb::gil_scoped_release> unlocked_;  // Last, so the GIL is back for `scratch_`.
+  std::optional<nb::gil_scoped_release> unlocked_;  // Last, so the GIL is back for the rest.
 };
 
 }  // namespace samebits::python

@@ -60,5 +60,7 @@ NB_MODULE(_core, module) {
   bind_embedding(module);
   bind_embedding_bag(module);
   bind_selection(module);
+  bind_communicator(module);
   bind_dist(module);
+  bind_dist_operators(module);
 }

@@ -89,6 +89,22 @@ std::string Tree::path(std::string_view argument) const {
   return text;
 }
 
+std::vector<std::string> Tree::names() const {
+  std::vector<std::string> names;
+  size_t node = 0;
+  name(node, "x", names);
+  return names;
+}
+
+void Tree::name(size_t& node, const std::string& path, std::vector<std::string>& names) const {
+  const auto& [keys, length] = nodes_[node++];
+  if (!length) return names.push_back(path);
+  for (size_t i = 0; i < *length; ++i) {
+    const std::string key = keys ? nb::repr(keys[i]).c_str() : std::to_string(i);
+    name(node, fmt::format("{}[{}]", path, key), names);
+  }
+}
+
 std::vector<Tree::Group> Tree::groups() const {
   std::vector<Group> groups;
   for (size_t leaf = 0; leaf < arrays_.size(); ++leaf) {

@@ -22,20 +22,33 @@ class Tree {
     int64_t bytes = 0;
   };
 
-  /// Calls `run(group)` for each device, which gives a result an array, and returns the results in
-  /// the structure of the argument.
+  /// Calls `run(group)` for each device, which gives a result an array. They are in depth-first
+  /// order.
   template <class Run>
-  nb::object map(Run run) const {
+  std::vector<nb::object> leaves(Run run) const {
     std::vector<nb::object> results(arrays_.size());
     for (const Group& group : groups()) {
       auto values = run(group);
       for (size_t i = 0; i < values.size(); ++i)
         results[group.leaves[i]] = nb::cast(std::move(values[i]));
     }
+    return results;
+  }
+
+  /// Puts results in the structure of the argument.
+  nb::object rebuild(const std::vector<nb::object>& leaves) const {
     size_t next_node = 0;
-    auto next_result = results.cbegin();
+    auto next_result = leaves.cbegin();
     return rebuild(next_node, next_result);
   }
+
+  template <class Run>
+  nb::object map(Run run) const {
+    return rebuild(leaves(run));
+  }
+
+  /// How to write each array, such as x['bias'].
+  std::vector<std::string> names() const;
 
  private:
   /// In depth-first order. A leaf has neither keys nor a length.
@@ -50,6 +63,7 @@ class Tree {
   void visit_child(nb::handle key, nb::handle value, nb::handle shard);
   std::string path(std::string_view argument) const;
 
+  void name(size_t& node, const std::string& path, std::vector<std::string>& names) const;
   std::vector<Group> groups() const;
   nb::object rebuild(size_t& node, std::vector<nb::object>::const_iterator& result) const;
 

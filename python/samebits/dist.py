@@ -3,11 +3,41 @@
 import contextvars
 import threading
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
-from samebits._core import Broadcast, Communicator, Layout, Split, ThreadGroup, reshard
+from samebits._core import (
+    Broadcast,
+    Communicator,
+    Layout,
+    Partial,
+    Plan,
+    ReplicaMismatch,
+    Split,
+    ThreadGroup,
+    reshard,
+)
+from samebits._core import dist_argmax as argmax
+from samebits._core import dist_embedding as embedding
+from samebits._core import dist_fingerprint as fingerprint
+from samebits._core import dist_md5 as md5
+from samebits._core import dist_topk as topk
 
-__all__ = ["Broadcast", "Communicator", "Layout", "Split", "reshard", "run_threads"]
+__all__ = [
+    "Broadcast",
+    "Communicator",
+    "Layout",
+    "Partial",
+    "Plan",
+    "ReplicaMismatch",
+    "Split",
+    "argmax",
+    "embedding",
+    "fingerprint",
+    "md5",
+    "reshard",
+    "run_threads",
+    "topk",
+]
 
 _Result = TypeVar("_Result")
 
@@ -48,3 +78,14 @@ def run_threads(ranks: int, fn: Callable[[Communicator], _Result]) -> list[_Resu
     if errors:
         raise errors[0]
     return [results[rank] for rank in range(ranks)]
+
+
+def _typed(memory: Any, shape: tuple[int, ...], dtype: Any) -> Any:
+    """`comm.empty`'s bytes as an array of the dtype's own library."""
+    if type(dtype).__module__ != "torch":
+        return memory.view(dtype).reshape(shape)
+    import torch
+
+    if memory.size == 0:
+        return torch.empty(shape, dtype=dtype, device="cpu")
+    return torch.from_numpy(memory).view(dtype).view(shape)

@@ -49,14 +49,15 @@ Allocator& Cpu::allocator() const {
   return allocator_ != nullptr ? *allocator_ : heap;
 }
 
-void Cpu::copy(std::span<const RowCopy> copies) {
+void Cpu::copy(std::span<const RowCopy> copies, int64_t job_bytes) {
   int64_t bytes = 0;
   for (const RowCopy& copy : copies) bytes += copy.bytes();
   const int64_t steps = ceil_div(bytes, kStepBytes);
   if (steps == 0) return;
   const RowCopy& any = copies.front();
-  const cpu::Stores stores = cpu::stores_for(
-      bytes, any.to + any.rows.offsets(any.rows.size() / 2)[RowCopy::kTo] + any.width / 2);
+  const cpu::Stores stores =
+      cpu::stores_for(std::max(bytes, job_bytes),
+                      any.to + any.rows.offsets(any.rows.size() / 2)[RowCopy::kTo] + any.width / 2);
   cpu::parallel_for(steps, 2 * kStepBytes, [&](int64_t begin, int64_t end) {
     for (int64_t step = begin; step < end; ++step) {
       for (const RowCopy& copy : copies) copy_step(copy, step, steps, stores);

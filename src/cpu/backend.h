@@ -24,7 +24,8 @@ class Cpu {
   static bool is_capturing() { return false; }
   static void require_waitable() {}
 
-  static void copy(std::span<const RowCopy> copies);
+  /// `job_bytes` is the size of a larger job that these are part of.
+  static void copy(std::span<const RowCopy> copies, int64_t job_bytes = 0);
   /// Sets a non-empty view's bytes to zero.
   static void clear(const MutableView& view);
   static void copy_now(void* destination, const void* source, size_t bytes) {

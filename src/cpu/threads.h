@@ -27,6 +27,15 @@ void parallel_for(int64_t count, int64_t item_cost, const Body& body) {
   detail::run_parallel(count, threads, call, &body);
 }
 
+/// Calls `step(item)` for each of `step.items` independent items.
+template <class Step>
+void run_step(const Step& step, int64_t item_cost) {
+  parallel_for(step.items, item_cost, [&](int64_t begin, int64_t end) {
+    const Step copy = step;  // Its stores can't change this one.
+    for (int64_t item = begin; item < end; ++item) copy(item);
+  });
+}
+
 /// Caps `num_threads()` on the calling thread, for the rest of its life.
 void limit_threads_here(int count);
 

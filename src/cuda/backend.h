@@ -31,7 +31,7 @@ class Cuda {
   bool is_capturing() const;
 
   /// Queues the copies. Either side may also be pinned host memory or on a reachable device.
-  void copy(std::span<const RowCopy> copies) const;
+  void copy(std::span<const RowCopy> copies, int64_t job_bytes = 0) const;
   void clear(const MutableView& view) const;
   /// Copies between the host and the device, and waits.
   void copy_now(void* destination, const void* source, size_t bytes) const;

@@ -101,7 +101,7 @@ void Cuda::clear(const MutableView& view) const {
   copy_alone(*this, zeros);
 }
 
-void Cuda::copy(std::span<const RowCopy> copies) const {
+void Cuda::copy(std::span<const RowCopy> copies, int64_t /*job_bytes*/) const {
   while (!copies.empty()) {
     const size_t count = batch_size(copies);
     if (count == 1) {

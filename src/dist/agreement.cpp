@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "dist/transport.h"
+#include "ops/backend.h"
 
 namespace samebits::dist {
 namespace {
@@ -29,9 +30,17 @@ void accept(const Check& check, const Communicator& communicator, const std::str
   }
 }
 
-void refuse(const Check& check, const Communicator& communicator, const Error& error) {
-  communicator.transport().all_gather(check,
-                                      static_cast<char>(error.kind()) + std::string(error.what()));
+void refuse(const Check& check, const Communicator& communicator, const std::exception& error) {
+  const auto* ours = dynamic_cast<const Error*>(&error);
+  const auto kind = static_cast<char>(ours != nullptr ? ours->kind() : Error::Kind::Runtime);
+  communicator.transport().all_gather(
+      check,
+      kind + (ours != nullptr ? error.what() : fmt::format("{}: {}", check.op(), error.what())));
+}
+
+bool is_capturing(const Check& check, Device device, const Context& context) {
+  return on_backend(check, device, context,
+                    [](const auto& backend) { return backend.is_capturing(); });
 }
 
 }  // namespace samebits::dist

@@ -1,5 +1,4 @@
 #include "core/check.h"
-#include "dist/transport.h"
 #include "samebits/dist.h"
 
 namespace samebits::dist {
@@ -14,10 +13,6 @@ Dims checked_mesh(const std::optional<Dims>& mesh, int ranks) {
 }
 
 }  // namespace
-
-int Communicator::rank() const { return transport_->rank(); }
-
-int Communicator::size() const { return transport_->size(); }
 
 Layout::Layout(Communicator communicator, const Dims& shape, std::vector<Placement> placements,
                const std::optional<Dims>& mesh)

@@ -82,7 +82,8 @@ Box Partition::box(int rank) const {
 
 std::string to_string(const Placement& placement) {
   const auto* split = std::get_if<Split>(&placement);
-  if (split == nullptr) return "Broadcast()";
+  if (split == nullptr)
+    return std::holds_alternative<Partial>(placement) ? "Partial()" : "Broadcast()";
   if (split->sizes.empty()) return fmt::format("Split({})", split->axis);
   return fmt::format("Split({}, sizes=[{}])", split->axis, fmt::join(split->sizes, ", "));
 }

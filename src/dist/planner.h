@@ -1,23 +1,56 @@
-// Which rank fetches what from whom. It is pure: intersections of boxes, with no communication.
+// Which rank sends what to whom. It is pure: intersections of boxes, with no communication.
 #pragma once
 
+#include <cstdint>
+#include <functional>
 #include <vector>
 
-#include "samebits/partition.h"
+#include "dist/boxes.h"
 
 namespace samebits::dist {
 
-/// A non-empty box that goes from `peer`'s local array to this rank's.
-struct Transfer {
-  int peer;
-  Dims shape;
-  Dims source_offset;
-  Dims destination_offset;
+/// A partition, or one whose boxes have been moved or clipped. Placements only say which ranks hold
+/// replicas or terms.
+struct Placed {
+  Placed(const Partition& partition)
+      : mesh(partition.mesh()),
+        placements(partition.placements()),
+        box([partition](int rank) { return partition.box(rank); }) {}
+
+  Dims mesh;
+  std::vector<Placement> placements;
+  std::function<Box(int rank)> box;
 };
 
-/// The transfers that fill `rank`'s box under `dst`, each element once. Among replicas it reads the
-/// one that shares its own place on the broadcast axes: itself where it can, and no replica twice
-/// as often as another.
-std::vector<Transfer> plan_transfers(const Partition& src, const Partition& dst, int rank);
+/// A non-empty box of the global tensor, and the rank at its other end, which may be this one.
+struct Piece {
+  int peer;
+  Box box;
+};
+
+/// A peer has at most one piece each way. Equal boxes are adjacent, in rank order.
+struct Stage {
+  std::vector<Piece> sends;
+  std::vector<Piece> receives;
+  int64_t terms = 1;          ///< How many equal boxes add up to one part of the result.
+  bool reads_result = false;  ///< Whether it passes on what an earlier stage wrote.
+  /// Every rank gives every rank one piece, of one shape. `receives` is then in rank order.
+  bool is_all_gather = false;
+  /// No rank sends and receives more elements, with a box for several peers counted once.
+  int64_t most_elements = 0;
+};
+
+struct Schedule {
+  Box held;
+  Box wanted;
+  /// Whether the result starts as -0, on this rank and on any.
+  bool fills = false;
+  bool anyone_fills = false;
+  std::vector<Stage> stages;
+};
+
+/// Among replicas, a rank reads the one at its own place on the broadcast axes: itself where it
+/// can, and none more often than another. Replicas of a sum each add up a part, and then swap them.
+Schedule plan(const Placed& src, const Placed& dst, int rank);
 
 }  // namespace samebits::dist

@@ -1,5 +1,5 @@
-// The transport between threads. Each rank copies straight out of its peers' arrays, so it needs no
-// scratch. On a GPU, events order the ranks' streams and nothing waits for the device.
+// The transport between threads. Each rank copies straight into its peers' results, so only sums
+// need scratch. On a GPU, events order the ranks' streams and nothing waits for the device.
 
 #include "dist/threads.h"
 
@@ -25,8 +25,10 @@ constexpr int kMaxRanks = 1024;
 
 /// What a rank shows the others, before and after it copies.
 struct Offer {
-  View source;
-  View destination;
+  std::optional<View> x{};
+  std::optional<MutableView> out{};
+  const Exchange* exchange = nullptr;
+  Device device{};
   std::any progress{};  ///< On a GPU, the cuda::Event that follows the rank's work so far.
   std::exception_ptr failure{};
 };
@@ -42,37 +44,44 @@ class ThreadTransport final : public Transport {
   int rank() const override { return rank_; }
   int size() const override { return rendezvous_->size(); }
 
-  std::vector<std::string> all_gather(const Check& check, std::string message) override {
-    return meet(check, std::move(message), Rendezvous::OnClose::Throw);
+  std::vector<std::string> all_gather(const Check& check, const std::string& message) override {
+    return meet(check, message, Rendezvous::OnClose::Throw);
   }
 
-  void exchange(const Check& check, const View& source, const MutableView& destination,
-                std::span<const Transfer> transfers, const Context& context) override {
-    // Runs `work` on this rank's stream, then meets the others, even if it failed.
-    const auto step = [&](Rendezvous::OnClose on_close, const auto& work) {
-      Offer offer{source, destination};
-      try {
-        on_backend(check, source.device, context, [&]<class Backend>(const Backend& backend) {
-          work(backend);
-          if constexpr (kIsCuda<Backend>) offer.progress = cuda::Event(backend);
-        });
-      } catch (...) {
-        offer.failure = std::current_exception();
-      }
-      std::vector<Offer> offers = meet(check, std::move(offer), on_close);
-      for (const Offer& other : offers) {
-        if (other.failure) std::rethrow_exception(other.failure);
-      }
-      return offers;
-    };
+  void start(const Site& site, const Exchange& exchange) override {
+    const auto offers = step(site, {.exchange = &exchange}, Rendezvous::OnClose::Throw);
+    std::exception_ptr failure;
+    try {
+      on_backend(site.check, site.device, site.context,
+                 [&](const auto& backend) { receive(backend, exchange, offers); });
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    settle(site, failure);
+  }
 
-    const auto ready = step(Rendezvous::OnClose::Throw, [](const auto& /*backend*/) {});
-    check_outputs(check, ready);
-    const auto done = step(Rendezvous::OnClose::KeepWaiting, [&](const auto& backend) {
-      follow(backend, ready);
-      pull(backend, ready, destination, transfers);
-    });
-    on_backend(check, source.device, context, [&](const auto& backend) { follow(backend, done); });
+  void finish(const Site& /*site*/) override {}
+
+  std::vector<MutableView> share(const Site& site, const View& x, const MutableView& out) override {
+    std::vector<View> inputs;
+    std::vector<MutableView> results;
+    for (const Offer& offer : step(site, {x, out}, Rendezvous::OnClose::Throw)) {
+      if (!offer.x || !offer.out) site.check.value_error("the same call on every rank", "others");
+      inputs.push_back(*offer.x);
+      results.push_back(*offer.out);
+    }
+    check_outputs(site.check, inputs, results);
+    return results;
+  }
+
+  void settle(const Site& site, std::exception_ptr failure) override {
+    step(site, {.failure = std::move(failure)}, Rendezvous::OnClose::KeepWaiting);
+  }
+
+  bool always_shares() const override { return true; }
+
+  std::shared_ptr<void> allocate(const Check& /*check*/, int64_t bytes) override {
+    return {::operator new(bytes), [](void* memory) { ::operator delete(memory); }};
   }
 
  private:
@@ -84,13 +93,39 @@ class ThreadTransport final : public Transport {
     return result;
   }
 
+  /// Meets the others, even if this rank failed, and orders its stream after theirs.
+  std::vector<Offer> step(const Site& site, Offer offer, Rendezvous::OnClose on_close) {
+    const auto on_gpu = [&](const auto& work) {
+      on_backend(site.check, site.device, site.context,
+                 [&]<class Backend>([[maybe_unused]] const Backend& backend) {
+                   if constexpr (kIsCuda<Backend>) work(backend);
+                 });
+    };
+    offer.device = site.device;
+    try {
+      on_gpu([&](const auto& backend) { offer.progress = cuda::Event(backend); });
+    } catch (...) {
+      if (!offer.failure) offer.failure = std::current_exception();
+    }
+    std::vector<Offer> offers = meet(site.check, std::move(offer), on_close);
+    for (const Offer& other : offers) {
+      if (other.failure) std::rethrow_exception(other.failure);
+    }
+    on_gpu([&](const auto& backend) {
+      for (int peer = 0; peer < size(); ++peer) {
+        if (peer != rank_) std::any_cast<cuda::Event>(offers[peer].progress).order_before(backend);
+      }
+    });
+    return offers;
+  }
+
   /// Threads can pass each other's memory, which no rank's own checks would see.
-  static void check_outputs(const Check& check, const std::vector<Offer>& offers) {
-    for (size_t writer = 0; writer < offers.size(); ++writer) {
-      for (size_t other = 0; other < offers.size(); ++other) {
-        const View& out = offers[writer].destination;
-        const bool is_over_x = overlap(out, offers[other].source);
-        if (!is_over_x && (other <= writer || !overlap(out, offers[other].destination))) continue;
+  static void check_outputs(const Check& check, const std::vector<View>& inputs,
+                            const std::vector<MutableView>& results) {
+    for (size_t writer = 0; writer < results.size(); ++writer) {
+      for (size_t other = 0; other < results.size(); ++other) {
+        const bool is_over_x = overlap(results[writer], inputs[other]);
+        if (!is_over_x && (other <= writer || !overlap(results[writer], results[other]))) continue;
         check.value_error(
             "an out that doesn't overlap another rank's arrays",
             fmt::format("rank {}'s out over rank {}'s {}", writer, other, is_over_x ? "x" : "out"));
@@ -98,25 +133,16 @@ class ThreadTransport final : public Transport {
     }
   }
 
-  /// Orders this rank's stream after the others'.
   template <class Backend>
-  void follow([[maybe_unused]] const Backend& backend, const std::vector<Offer>& offers) const {
-    if constexpr (kIsCuda<Backend>) {
-      for (int peer = 0; peer < size(); ++peer) {
-        if (peer != rank_) std::any_cast<cuda::Event>(offers[peer].progress).order_before(backend);
-      }
-    }
-  }
-
-  template <class Backend>
-  static void pull(const Backend& backend, const std::vector<Offer>& offers,
-                   const MutableView& destination, std::span<const Transfer> transfers) {
+  void receive(const Backend& backend, const Exchange& exchange,
+               const std::vector<Offer>& offers) const {
     std::vector<RowCopy> copies;
-    for (const Transfer& transfer : transfers) {
-      const View& source = offers[transfer.peer].source;
-      if constexpr (kIsCuda<Backend>) backend.reach(source);
-      copies.emplace_back(slice(source, transfer.source_offset, transfer.shape),
-                          slice(destination, transfer.destination_offset, transfer.shape));
+    for (const auto& [peer, data, bytes] : exchange.receives) {
+      const auto& sends = offers[peer].exchange->sends;
+      const View from(std::ranges::find(sends, rank_, &Message::peer)->data, DType::UInt8, {bytes},
+                      offers[peer].device);
+      if constexpr (kIsCuda<Backend>) backend.reach(from);
+      copies.emplace_back(from, MutableView(data, DType::UInt8, {bytes}));
     }
     backend.copy(copies);
   }

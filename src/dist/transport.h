@@ -1,16 +1,43 @@
 #pragma once
 
-#include <span>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "core/check.h"
-#include "dist/planner.h"
+#include "samebits/communicator.h"
 #include "samebits/context.h"
 
 namespace samebits::dist {
 
-/// How one rank reaches the others. Both operations are collective, and throw if a rank is lost.
+/// Contiguous bytes, at least one and fewer than 2^31, for or from another rank.
+struct Message {
+  int peer;
+  std::byte* data;
+  int64_t bytes;
+};
+
+/// At most one message each way for a peer, or else an all-gather.
+struct Exchange {
+  std::vector<Message> sends;
+  std::vector<Message> receives;
+  /// If set, it has a slot for each rank, and this rank's is filled.
+  std::byte* gathered = nullptr;
+  int64_t slot_bytes = 0;
+};
+
+/// Who calls, and where its arrays are.
+struct Site {
+  const Check& check;
+  Device device;
+  const Context& context;
+};
+
+/// How one rank reaches the others. Every operation is collective. A lost rank ends in an exception
+/// or ends the job.
 class Transport {
  public:
   virtual ~Transport() = default;
@@ -19,12 +46,24 @@ class Transport {
   virtual int size() const = 0;
 
   /// Every rank's message, in rank order.
-  virtual std::vector<std::string> all_gather(const Check& check, std::string message) = 0;
+  virtual std::vector<std::string> all_gather(const Check& check, const std::string& message) = 0;
 
-  /// Offers `source` to the other ranks, and carries out this rank's transfers into `destination`.
-  /// Later work on the context's stream may overwrite `source`.
-  virtual void exchange(const Check& check, const View& source, const MutableView& destination,
-                        std::span<const Transfer> transfers, const Context& context) = 0;
+  /// The exchange and its memory are left alone until `finish`, after which the stream's later work
+  /// sees it done. One is under way at a time.
+  virtual void start(const Site& site, const Exchange& exchange) = 0;
+  virtual void finish(const Site& site) = 0;
+
+  /// Every rank's `out`, once all are ready to be written, if the ranks can reach them all.
+  /// Otherwise none, on every rank.
+  virtual std::vector<MutableView> share(const Site& site, const View& x,
+                                         const MutableView& out) = 0;
+  /// A barrier, after which the writes to shared results are seen. It then throws `failure`, if
+  /// set.
+  virtual void settle(const Site& site, std::exception_ptr failure) = 0;
+  virtual bool always_shares() const { return false; }
+
+  /// Host memory that `share` can use.
+  virtual std::shared_ptr<void> allocate(const Check& check, int64_t bytes) = 0;
 };
 
 }  // namespace samebits::dist

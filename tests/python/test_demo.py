@@ -62,3 +62,9 @@ def test_decoding_distilgpt2_gives_each_request_its_own_tokens():
     process = subprocess.run([sys.executable, DEMO.with_name("decode.py")], capture_output=True)
     assert process.returncode == 0, process.stderr
     assert b"The same tokens alone and in a batch" in process.stdout
+
+
+def test_two_shardings_are_found_equal():
+    script = DEMO.with_name("compare_shardings.py")
+    process = subprocess.run([sys.executable, script], capture_output=True)
+    assert (process.returncode, process.stdout.count(b" equal")) == (0, 2)

@@ -7,17 +7,8 @@ from hypothesis import strategies as st
 
 import samebits as sb
 from arrays import MOVABLE, Layout, layouts, random_bits, rngs, shapes
+from reference_dist import part_of
 from samebits import dist
-
-
-def part_of(whole, placements, mesh, rank):
-    for placement, pieces, index in zip(
-        placements, mesh, np.unravel_index(rank, mesh), strict=True
-    ):
-        if isinstance(placement, dist.Split):
-            cuts = pieces if placement.sizes is None else np.cumsum(placement.sizes)[:-1]
-            whole = np.array_split(whole, cuts, placement.axis)[index]
-    return whole
 
 
 def check_reshard(arrays, whole, src, dst, mesh, in_layout=None, out_layout=None):
@@ -114,9 +105,9 @@ def test_ranks_that_disagree_are_told_how():
 
     for error in errors_of(2, body):
         assert error.args[0].startswith(
-            "reshard: expected the same call on every rank, got float32"
+            "reshard: expected the same call on every rank, got reshard on the CPU of float32"
         )
-        assert "on rank 0, but int32" in error.args[0]
+        assert "on rank 0, but reshard on the CPU of int32" in error.args[0]
 
 
 def test_an_out_over_another_ranks_input_is_refused():
@@ -158,7 +149,7 @@ def test_a_rank_that_returns_early_is_an_error():
         (((4,), []), ValueError, "one placement for each axis"),
         (((4,), [dist.Split(0)], (3,)), ValueError, "a mesh of the communicator's 2 ranks"),
         (((4,), dist.Split(0)), TypeError, "a list of placements"),
-        (((4,), [dist.Broadcast]), TypeError, "a Split or a Broadcast"),
+        (((4,), [dist.Broadcast]), TypeError, "a Split, a Broadcast or a Partial"),
         (((-4,), [dist.Split(0)]), ValueError, "shape with no negative extent"),
     ],
 )
@@ -176,3 +167,22 @@ def test_ranks_cant_share_an_out():
     out = np.zeros((2, 4))
     errors = errors_of(2, lambda comm: dist.reshard(np.ones((2, 2)), *columns_to_all(comm), out))
     assert all("rank 0's out over rank 1's out" in str(error) for error in errors)
+
+
+def test_a_plan_describes_itself():
+    def body(comm):
+        src, dst = (dist.Layout(comm, (8, 1000), [p]) for p in (dist.Partial(), dist.Broadcast()))
+        return dist.Plan(src, dst, like=np.zeros(0, np.float32))
+
+    plan = dist.run_threads(4, body)[1]
+    assert plan.bytes_sent == 2 * 32_000 * 3 // 4
+    assert 0 < plan.scratch_bytes <= 4 * 32_000
+    assert [step.split(":")[0] for step in plan.steps] == ["exchange and add 4 terms", "all-gather"]
+
+
+def test_a_partial_needs_numbers():
+    def body(comm):
+        layout = dist.Layout(comm, [1], [dist.Partial()])
+        dist.reshard(np.zeros(1, bool), layout, layout)
+
+    assert all("a float or integer dtype for a Partial" in str(e) for e in errors_of(2, body))

@@ -1,20 +1,10 @@
 #include "cuda/bad_values.cuh"
-#include "cuda/launch.cuh"
+#include "cuda/steps.cuh"
 #include "ops/embedding/report.cuh"
 #include "ops/embedding/steps.h"
 
 namespace samebits::ops::embedding {
 namespace {
-
-constexpr int kThreads = 256;
-
-cuda::Grid grid_for(int64_t items) { return {ceil_div(items, kThreads), kThreads}; }
-
-template <class Each>
-__global__ void step_kernel(const __grid_constant__ Each each) {
-  cuda::wait_for_turn();
-  if (cuda::thread_in_grid() < each.items) each(cuda::thread_in_grid());
-}
 
 __global__ void read_inputs_kernel(const __grid_constant__ ReadInputs step,
                                    const __grid_constant__ Reporter reporter,
@@ -37,18 +27,14 @@ __global__ void read_inputs_kernel(const __grid_constant__ ReadInputs step,
 }  // namespace
 
 void run(const Cuda& backend, const Step& step) {
-  std::visit(
-      [&]<class Each>(const Each& each) {
-        if (each.items > 0) cuda::launch(backend, step_kernel<Each>, grid_for(each.items), each);
-      },
-      step);
+  std::visit([&](const auto& each) { cuda::run_step(backend, each); }, step);
 }
 
 std::optional<int64_t> run(const Cuda& backend, const ReadInputs& step) {
   if (step.items() == 0) return std::nullopt;
   const auto read = [&](unsigned long long* first_bad) {
-    cuda::launch(backend, read_inputs_kernel, grid_for(step.items()), step, Reporter(backend),
-                 first_bad);
+    cuda::launch(backend, read_inputs_kernel, cuda::grid_for_items(step.items()), step,
+                 Reporter(backend), first_bad);
   };
   if (backend.checks_values()) return cuda::find_first(backend, read);
   read(nullptr);

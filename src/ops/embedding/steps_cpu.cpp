@@ -13,14 +13,7 @@ constexpr int64_t kItemCost = 32;
 void run(const Cpu& /*backend*/, const Step& step) {
   const int64_t cost =
       kItemCost * (std::holds_alternative<AssignBags>(step) ? AssignBags::kRun : 1);
-  std::visit(
-      [&](const auto& each) {
-        cpu::parallel_for(each.items, cost, [&](int64_t begin, int64_t end) {
-          const auto copy = each;  // Its stores can't change this one.
-          for (int64_t item = begin; item < end; ++item) copy(item);
-        });
-      },
-      step);
+  std::visit([&](const auto& each) { cpu::run_step(each, cost); }, step);
 }
 
 std::optional<int64_t> run(const Cpu& /*backend*/, const ReadInputs& step) {

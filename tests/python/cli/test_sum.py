@@ -257,7 +257,7 @@ def test_help_and_info():
     assert (info["version"], info["threads"], info["transports"]) == (
         sb.__version__,
         "3",
-        "threads",
+        "threads, MPI" + ", NCCL" * sb.built_with_cuda(),
     )
     assert info["SIMD target"].startswith(sb.simd_targets()[0])
 

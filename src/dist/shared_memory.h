@@ -1,0 +1,42 @@
+// Host memory that the processes of one host map from each other. It has no name, so it goes when
+// they do, however they end.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "dist/transport.h"
+
+namespace samebits::dist {
+
+class SharedMemory {
+ public:
+  /// Where a rank's array is.
+  struct Place {
+    int64_t block = -1;  ///< Which allocation, if any.
+    int64_t offset = 0;
+    Dims shape;
+    Dims strides;
+  };
+
+  /// Collective. If some rank can't map the others' memory, it stays each rank's own.
+  std::shared_ptr<void> allocate(const Check& check, Transport& transport, int64_t bytes);
+
+  /// The same on every rank.
+  bool was_ever_used() const { return next_block_ > 0; }
+
+  Place find(const MutableView& array) const;
+  /// For a place in a block that this rank still has.
+  MutableView view(int rank, const Place& place, DType dtype) const;
+
+ private:
+  struct Block;
+
+  int64_t next_block_ = 0;
+  std::map<int64_t, std::weak_ptr<Block>> blocks_;
+};
+
+}  // namespace samebits::dist

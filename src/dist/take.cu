@@ -1,0 +1,8 @@
+#include "cuda/steps.cuh"
+#include "dist/take.h"
+
+namespace samebits::dist {
+
+void run(const Cuda& backend, const Take& step) { cuda::run_step(backend, step); }
+
+}  // namespace samebits::dist
