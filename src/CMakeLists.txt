@@ -39,6 +39,7 @@ add_library(samebits STATIC
   dist/processes.cpp
   dist/rendezvous.cpp
   dist/reshard.cpp
+  dist/sample.cpp
   dist/selection.cpp
   dist/shared_memory.cpp
   dist/sum_cpu.cpp
@@ -89,9 +90,9 @@ if(SAMEBITS_WITH_CUDA)
     cuda/launch.cu
     cuda/pinned.cpp
     dist/nccl.cpp
+    dist/steps.cu
     dist/sum.cu
-    dist/take.cu
-    dist/watchdog.cpp
+    dist/watchdog.cu
     ops/argmax/cuda.cu
     ops/embedding/cuda.cu
     ops/embedding/dots.cu

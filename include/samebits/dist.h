@@ -11,6 +11,7 @@
 #include "samebits/fingerprint.h"
 #include "samebits/md5.h"
 #include "samebits/partition.h"
+#include "samebits/sample.h"
 #include "samebits/shard.h"
 #include "samebits/view.h"
 
@@ -95,5 +96,10 @@ void argmax(const View& x, const Layout& layout, int axis, const MutableView& ou
 
 void topk(const View& x, const Layout& layout, int64_t k, const MutableView& values,
           const MutableView& indices, const Context& context = {});
+
+/// Only the last axis may be split. Every rank passes the same parameters.
+void sample(const View& logits, const Layout& layout, const PerRow<uint64_t>& seeds,
+            const PerRow<int64_t>& steps, const MutableView& out, const SampleOptions& options = {},
+            const Context& context = {});
 
 }  // namespace samebits::dist

@@ -5,6 +5,7 @@
 #include "collective.h"
 #include "samebits/argmax.h"
 #include "samebits/topk.h"
+#include "sample_arguments.h"
 #include "tree.h"
 
 namespace samebits::python {
@@ -94,6 +95,21 @@ nb::object call_topk(nb::handle x_object, nb::handle layout_object, nb::handle k
   return nb::make_tuple(values.finish(), indices.finish());
 }
 
+nb::object call_sample(nb::handle logits_object, nb::handle layout_object, nb::handle seeds,
+                       nb::handle steps, nb::handle temperature, nb::handle top_k, nb::handle top_p,
+                       nb::handle min_p, nb::handle out) {
+  const auto& layout = to_instance<Layout>(kSample, "layout", layout_object);
+  const auto [logits, given, result] = on_every_rank(kSample, layout.communicator(), [&] {
+    const Array array = borrow(kSample, "logits", logits_object);
+    return std::tuple(
+        array, SampleArguments(seeds, steps, temperature, top_k, top_p, min_p),
+        Result(kSample, out, sample_shape(whole_of(array, layout)), DType::Int64, &array));
+  });
+  dist::sample(logits.view, layout, given.seeds, given.steps, result.view(), given.options,
+               Call(logits, Call::kWaits).context());
+  return result.finish_reduction();
+}
+
 }  // namespace
 
 void bind_dist_operators(nb::module_& module) {
@@ -112,6 +128,10 @@ void bind_dist_operators(nb::module_& module) {
              optional("out"), "The whole tensor's argmax along `axis`.");
   module.def("dist_topk", call_topk, any("x"), any("layout"), any("k"),
              "The whole tensor's topk along its last axis.");
+  module.def("dist_sample", call_sample, any("logits"), any("layout"), nb::kw_only(), any("seeds"),
+             any("steps"), any("temperature") = 1.0, optional("top_k"), optional("top_p"),
+             optional("min_p"), optional("out"),
+             "The tokens that `sample` gives for the whole logits, whose last axis may be split.");
 }
 
 }  // namespace samebits::python

@@ -1,17 +1,14 @@
-#include <list>
-
 #include "bindings.h"
 #include "call.h"
 #include "samebits/argmax.h"
-#include "samebits/sample.h"
 #include "samebits/topk.h"
+#include "sample_arguments.h"
 
 namespace samebits::python {
 namespace {
 
 constexpr Check kArgmax("argmax");
 constexpr Check kTopk("topk");
-constexpr Check kSample("sample");
 
 nb::object call_argmax(nb::handle x_object, nb::handle axis, nb::handle keepdims, nb::handle above,
                        nb::handle out) {
@@ -41,25 +38,9 @@ nb::object call_sample(nb::handle logits_object, nb::handle seeds, nb::handle st
                        nb::handle temperature, nb::handle top_k, nb::handle top_p, nb::handle min_p,
                        nb::handle out) {
   const Array logits = borrow(kSample, "logits", logits_object);
-  std::list<Array> borrowed;
-  const auto per_row = [&](const char* name, nb::handle value, auto to_scalar) {
-    using Parameter = PerRow<decltype(to_scalar(kSample, name, value))>;
-    // A NumPy scalar is a scalar, on any device.
-    if (is_array(value) && nb::hasattr(value, "__len__"))
-      return Parameter(View(borrowed.emplace_back(borrow(kSample, name, value)).view));
-    if (PySequence_Check(value.ptr()) != 0)
-      kSample.type_error(fmt::format("a number or an array for {}", name), describe(value));
-    return Parameter(to_scalar(kSample, name, value));
-  };
-  const auto row_seeds = per_row("seeds", seeds, to_uint64);
-  const auto row_steps = per_row("steps", steps, to_int64);
-  SampleOptions options{per_row("temperature", temperature, to_double)};
-  if (!top_k.is_none()) options.top_k = per_row("top_k", top_k, to_int64);
-  if (!top_p.is_none()) options.top_p = per_row("top_p", top_p, to_double);
-  if (!min_p.is_none()) options.min_p = per_row("min_p", min_p, to_double);
-
+  const SampleArguments given(seeds, steps, temperature, top_k, top_p, min_p);
   const Result result(kSample, out, sample_shape(logits.view), DType::Int64, &logits);
-  sample(logits.view, row_seeds, row_steps, result.view(), options,
+  sample(logits.view, given.seeds, given.steps, result.view(), given.options,
          Call(logits, logits.view.bytes()).context());
   return result.finish_reduction();
 }

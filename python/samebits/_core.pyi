@@ -239,4 +239,16 @@ def dist_embedding(
 ) -> _SameArray: ...
 def dist_argmax(x: _Array, layout: Layout, axis: int, *, out: _Array | None = None) -> _Array: ...
 def dist_topk(x: _SameArray, layout: Layout, k: int) -> tuple[_SameArray, _Array]: ...
+def dist_sample(
+    logits: _Array,
+    layout: Layout,
+    *,
+    seeds: int | _Array,
+    steps: int | _Array,
+    temperature: float | _Array = 1.0,
+    top_k: int | _Array | None = None,
+    top_p: float | _Array | None = None,
+    min_p: float | _Array | None = None,
+    out: _Array | None = None,
+) -> _Array: ...
 def local_copy(sources: list[_Array], destinations: list[_Array], /) -> None: ...

@@ -20,6 +20,7 @@ from samebits._core import dist_argmax as argmax
 from samebits._core import dist_embedding as embedding
 from samebits._core import dist_fingerprint as fingerprint
 from samebits._core import dist_md5 as md5
+from samebits._core import dist_sample as sample
 from samebits._core import dist_topk as topk
 
 __all__ = [
@@ -36,6 +37,7 @@ __all__ = [
     "md5",
     "reshard",
     "run_threads",
+    "sample",
     "topk",
 ]
 

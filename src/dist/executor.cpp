@@ -87,9 +87,11 @@ Executor::Pace Executor::pace_for(const Stage& stage, int64_t max_scratch) const
   const int64_t bytes = std::min({max_scratch / 2 - slack, preferred, kMostBytes}) / 9 * 8;
   const int64_t rounds =
       ceil_div(stage.most_elements, std::max<int64_t>(bytes / dtype_.size(), ranks));
-  // In several rounds, an all-gather would have to pass through the scratch.
-  return {rounds, stage.is_all_gather &&
-                      (rounds == 1 || !are_consecutive(stage.receives, schedule_.wanted))};
+  // In several rounds, an all-gather passes through the scratch. That costs nothing only on a GPU,
+  // for pieces that need unpacking anyway.
+  const bool is_staged_anyway = stage.is_all_gather && !device_.is_cpu() &&
+                                !are_consecutive(stage.receives, schedule_.wanted);
+  return {rounds, stage.is_all_gather && (rounds == 1 || is_staged_anyway)};
 }
 
 int64_t Executor::slot_bytes(int64_t elements) const {

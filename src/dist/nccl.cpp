@@ -8,6 +8,7 @@
 #include <array>
 #include <atomic>
 
+#include "cuda/event.h"
 #include "dist/agreement.h"
 #include "dist/library.h"
 #include "dist/processes.h"
@@ -61,8 +62,11 @@ class NcclTransport final : public Transport {
       : bootstrap_(std::move(bootstrap)), timeout_(timeout) {}
 
   ~NcclTransport() override {
-    // NCCL waits for every graph that has captured it to be destroyed, which may be never.
-    if (comm_ == nullptr || was_captured_ || cudaStreamQuery(stream_) != cudaSuccess) return;
+    // NCCL would wait for every graph that has captured it to go, and those need the watchdog too.
+    if (comm_ == nullptr || was_captured_ || cudaStreamQuery(stream_) != cudaSuccess) {
+      [[maybe_unused]] const Watchdog* kept = watchdog_.release();
+      return;
+    }
     watchdog_.reset();
     nccl().comm_abort(comm_);
     cudaStreamDestroy(stream_);
@@ -81,19 +85,16 @@ class NcclTransport final : public Transport {
     const Cuda caller(check.op(), site.device, site.context);
     Watchdog& watchdog = connect(check, caller);
     const Cuda own(check.op(), site.device, {stream_});
-    const cuda::Event begun(caller);
-    begun.order_before(own);
+    was_captured_ |= caller.is_capturing();
+    cuda::Event(caller).order_before(own);
+    watchdog.tick_on_stream(own);
     // The first message to a peer waits here for a connection.
-    watchdog.watch_call();
+    watchdog.tick_on_host();
     const int status = enqueue(exchange);
-    watchdog.rest();
+    watchdog.tick_on_host();
+    watchdog.tick_on_stream(own);
     verify(check, status, "a transfer over NCCL");
-    const cuda::Event& ended = ended_.emplace(own);
-    if (caller.is_capturing()) {
-      was_captured_ = true;
-    } else {
-      watchdog.watch(begun, ended);
-    }
+    ended_.emplace(own);
   }
 
   void finish(const Site& site) override {
@@ -132,13 +133,15 @@ class NcclTransport final : public Transport {
         .copy(id.bytes.data(), id.bytes.size());
     device_ = backend.device();
     backend.check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
-    watchdog_ = std::make_unique<Watchdog>(rank(), timeout_, [this] { return failure(); });
-    watchdog_->watch_call();
+    const auto watched = std::make_shared<std::atomic<Nccl::Comm>>();
+    watchdog_ = std::make_unique<Watchdog>(backend, rank(), timeout_,
+                                           [watched] { return failure_of(*watched); });
     Nccl::Comm comm = nullptr;
+    watchdog_->tick_on_host();
     const int status = nccl().comm_init_rank(&comm, size(), id, rank());
-    watchdog_->rest();
+    watchdog_->tick_on_host();
     verify(check, status, "ncclCommInitRank");
-    comm_ = comm;
+    *watched = comm_ = comm;
     return *watchdog_;
   }
 
@@ -158,18 +161,17 @@ class NcclTransport final : public Transport {
     return status;
   }
 
-  std::string failure() const {
+  static std::string failure_of(Nccl::Comm comm) {
     int status = 0;
-    if (comm_ != nullptr) nccl().get_async_error(comm_, &status);
-    if (status == 0 || status == Nccl::kInProgress) return {};
-    return fmt::format("lost a rank ({})", nccl().error_string(status));
+    if (comm != nullptr) nccl().get_async_error(comm, &status);
+    return status == 0 || status == Nccl::kInProgress ? "" : nccl().error_string(status);
   }
 
   Communicator bootstrap_;
   Timeout timeout_;
   Device device_;
   Stream stream_ = nullptr;
-  std::atomic<Nccl::Comm> comm_ = nullptr;
+  Nccl::Comm comm_ = nullptr;
   bool was_captured_ = false;
   std::optional<cuda::Event> ended_;
   std::unique_ptr<Watchdog> watchdog_;

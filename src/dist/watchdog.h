@@ -1,45 +1,37 @@
 #pragma once
 
-#include <chrono>
-#include <condition_variable>
-#include <deque>
+#include <atomic>
+#include <cstdint>
 #include <functional>
-#include <mutex>
-#include <optional>
+#include <memory>
 #include <string>
 #include <thread>
 
-#include "cuda/event.h"
+#include "cuda/backend.h"
 #include "samebits/communicator.h"
 
 namespace samebits::dist {
 
 /// Ends the process if a transfer on the GPU stalls or fails. No caller is waiting who could take
-/// an exception, and cancelling the transfer would let later kernels run on garbage.
+/// an exception, and cancelling the transfer would let later kernels run on garbage. Its thread
+/// makes no CUDA call, since that could queue behind the stall.
 class Watchdog {
  public:
   /// `failure()` is asked now and then, and gives a reason or nothing.
-  Watchdog(int rank, Timeout timeout, std::function<std::string()> failure);
+  Watchdog(const Cuda& backend, int rank, Timeout timeout, std::function<std::string()> failure);
 
-  /// The clock runs from when `begun` is done until `ended` is.
-  void watch(cuda::Event begun, cuda::Event ended);
-  /// For a call on the host, from now until `rest`.
-  void watch_call();
-  void rest();
+  /// Each is called before and after what it watches: work on the stream, or a call on the host.
+  void tick_on_stream(const Cuda& backend) const;
+  void tick_on_host() { ++host_ticks_; }
 
  private:
-  using Clock = std::chrono::steady_clock;
-
-  void run(const std::stop_token& stop);
-  bool is_overdue();
+  void run(const std::stop_token& stop) const;
 
   int rank_;
   Timeout timeout_;
   std::function<std::string()> failure_;
-  std::mutex mutex_;
-  std::deque<std::pair<cuda::Event, cuda::Event>> transfers_;
-  std::optional<Clock::time_point> transfer_began_;
-  std::optional<Clock::time_point> call_began_;
+  std::shared_ptr<volatile uint64_t> stream_ticks_;  ///< In pinned memory, so replays count too.
+  std::atomic<uint64_t> host_ticks_ = 0;
   std::jthread thread_;
 };
 

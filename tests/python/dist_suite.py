@@ -123,6 +123,26 @@ def check_operators(comm, arrays):
     assert dist.md5(arrays.put(whole), terms) == hashlib.md5(whole * comm.size).hexdigest()
 
 
+def check_sampling(comm, arrays):
+    rng = np.random.default_rng(2)
+    dtypes, lengths = itertools.cycle(FLOATS), itertools.cycle([1001, 3, 70])
+    for placements, mesh in placings(comm.size, [COLUMNS, ALL]):
+        logits = rng.standard_normal((24, next(lengths))) * rng.choice([0, 0.3, 4], (24, 1))
+        logits[0, -1], logits[1, 1:], logits[2:8] = np.nan, -np.inf, logits[2:8].round()
+        logits, seeds = logits.astype(next(dtypes)), rng.integers(0, 2**63, 24)
+        per_row = {
+            "temperature": rng.choice([0, 0.8, 1, 2], 24),
+            "top_k": rng.choice([1, 2, 50, 5000], 24),
+            "top_p": rng.choice([0, 0.5, 0.95, 1], 24),
+        }
+        x = arrays.put(part_of(logits, placements, mesh, comm.rank))
+        layout = dist.Layout(comm, logits.shape, placements, mesh)
+        for options in ({}, {"top_p": 0.7, "min_p": 0.01}, per_row):
+            placed = {name: arrays.put(v) if np.ndim(v) else v for name, v in options.items()}
+            found = dist.sample(x, layout, seeds=arrays.put(seeds), steps=4, **placed)
+            arrays.assert_equal(found, reference_selection.sample(logits, seeds, 4, **options))
+
+
 def check_disagreements(comm, arrays):
     if comm.size == 1:
         return
@@ -153,6 +173,7 @@ CHECKS = [
     check_frozen_sums,
     check_shared_results,
     check_operators,
+    check_sampling,
     check_disagreements,
 ]
 
@@ -192,7 +213,7 @@ def lose_a_rank(comm, arrays, how):
     plan, shared = dist.Plan(*layouts, like=x), comm.empty(1000, "f8")
     arrays.get(plan(x))
     if comm.rank == 1:
-        os.kill(os.getpid(), signal.SIGKILL) if how == "kill" else time.sleep(300)
+        os.kill(os.getpid(), signal.SIGKILL) if how == "kill" else time.sleep(40)
     print("waiting", shared.size, flush=True)
     arrays.get(plan(x))
 

@@ -62,7 +62,9 @@ __device__ Best score_groups(const Row<T>& row, Cut cut, uint32_t length, uint32
     for (int i = 0; i < kGroup; ++i)
       any |= competes[i] = weigher.competes(widen(packet.get(i)), first + i);
     if (!any) continue;
-    const Philox::Group words = philox(row.settings.step, first / kGroup, kFirstGroup >> 32);
+    const Philox::Group words =
+        philox(row.settings.step, (static_cast<uint32_t>(row.first_column) + first) / kGroup,
+               kFirstGroup >> 32);
 #pragma unroll
     for (int i = 0; i < kGroup; ++i) {
       const float value = score(weigher(widen(packet.get(i))), words[i]);

@@ -53,7 +53,8 @@ HWY_NOINLINE Candidate<> score_tiles(const Row<T>& row, Cut cut, int64_t length,
     }
     if (any == 0) continue;
 
-    for (size_t i = 0; i < groups.size(); ++i) groups[i] = kFirstGroup + first / kGroupWords + i;
+    for (size_t i = 0; i < groups.size(); ++i)
+      groups[i] = kFirstGroup + (row.first_column + first) / kGroupWords + i;
     cpu::HWY_NAMESPACE::draw_words(philox, row.settings.step, groups.data(),
                                    ceil_div(count, kGroupWords), words.data());
     int32_t highest = INT32_MIN;

@@ -25,6 +25,7 @@ struct Row {
 
   const T* logits;
   int64_t step;
+  int64_t first_column;
   Settings settings;
   Wide<T> best;
   bool is_drawn;  ///< If not, the result is `fixed`.
@@ -45,15 +46,18 @@ struct Batch {
         integer(seeds, scalars.seed),
         static_cast<int64_t>(integer(steps, scalars.step)),
         real(temperature, scalars.temperature),
-        static_cast<int64_t>(top_k.is_signed() ? k : std::min<uint64_t>(k, length)),
+        static_cast<int64_t>(top_k.is_signed() ? k : std::min<uint64_t>(k, INT64_MAX)),
         real(top_p, scalars.top_p),
         real(min_p, scalars.min_p)};
     const T* first = static_cast<const T*>(logits) + number * row_step;
-    const Wide<T> best = widen(load_element(first + best_columns[number] * step));
+    const Wide<T> best =
+        widen(load_element(best_logits != nullptr ? static_cast<const T*>(best_logits) + number
+                                                  : first + best_columns[number] * step));
     // NaN would have won the argmax.
     const bool is_valid = settings.is_valid() && best > -INFINITY && best < INFINITY;
     return {first,
             step,
+            first_column,
             settings,
             best,
             is_valid && settings.temperature > 0,
@@ -67,7 +71,15 @@ struct Batch {
     first_result += count;
   }
 
-  SAMEBITS_SHARED Cut cut(int64_t number) const { return cuts != nullptr ? cuts[number] : Cut{}; }
+  /// In this batch's own columns.
+  SAMEBITS_SHARED Cut cut(int64_t number) const {
+    return cuts != nullptr ? Cut{cuts[number].logit, cuts[number].column - first_column} : Cut{};
+  }
+
+  SAMEBITS_SHARED bool may_cut_by_count() const {
+    return top_k.is_given() || scalars.top_k < kMaxLength;
+  }
+  SAMEBITS_SHARED bool may_cut_by_mass() const { return top_p.is_given() || scalars.top_p < 1; }
 
   const void* logits;
   int64_t rows;
@@ -86,6 +98,9 @@ struct Batch {
 
   int64_t first_result = 0;  ///< The row-major position in `out` of row 0.
   const int64_t* best_columns = nullptr;
+  /// For a shard: the whole rows' best logits, and where it begins. `draw` needs a multiple of 4.
+  const void* best_logits = nullptr;
+  int64_t first_column = 0;
   Cut* cuts = nullptr;  ///< Null if no row can have one.
 };
 
