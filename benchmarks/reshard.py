@@ -44,7 +44,12 @@ def by_hand(src: str, dst: str, x: Any, out: Any) -> Callable[[], Any]:
         return lambda: WORLD.Allgather(x, out)
     blocks = x.reshape(len(x), WORLD.size, -1).swapaxes(0, 1)
     packed = blocks.copy()
-    return lambda: (np.copyto(packed, blocks), WORLD.Alltoall(packed, out))
+
+    def pack_and_swap() -> None:
+        packed[...] = blocks
+        WORLD.Alltoall(packed, out)
+
+    return pack_and_swap
 
 
 def seconds(call: Callable[[], Any], calls: int) -> float:

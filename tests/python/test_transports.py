@@ -15,7 +15,8 @@ gpu, slow = pytest.mark.gpu, pytest.mark.slow
 
 def launch(launcher, ranks, *arguments):
     start = {
-        "Open MPI": f"mpirun.openmpi --allow-run-as-root --oversubscribe -n {ranks} {sys.executable}",
+        "Open MPI": f"mpirun.openmpi --allow-run-as-root --oversubscribe -n {ranks} "
+        f"{sys.executable}",
         "MPICH": f"mpirun.mpich -n {ranks} {sys.executable}",
         "torchrun": f"{sys.executable} -m torch.distributed.run --standalone "
         f"--local-addr=127.0.0.1 --nproc-per-node={ranks}",
