@@ -63,7 +63,7 @@ SAMEBITS_SHARED float exponential(float z) {
   constexpr float kRounder = 0x1.8p23F;
   const float t = z * std::numbers::log2e_v<float>;
   const float rounded = t + kRounder;
-  const float near_one =
+  const auto near_one =
       polynomial(t - (rounded - kRounder), 1.0F, std::numbers::ln2_v<float>, 0.240226507F,
                  0.0555041097F, 0.00961812865F, 0.00133335579F, 0.000154035297F);
   return bit_copy<float>(bit_copy<uint32_t>(near_one) + (bit_copy<uint32_t>(rounded) << 23));

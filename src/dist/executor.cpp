@@ -62,10 +62,10 @@ Executor::Executor(const Site& site, Communicator communicator, const Placed& sr
     half_bytes_ = std::max(half_bytes_, bytes);
   }
   if (half_bytes_ > 0) {
-    on_backend(site.check, device_, site.context,
-               [&](const auto& backend) { scratch_.emplace(backend, scratch_bytes()); });
-    rounds_[0].memory = scratch_->get();
-    rounds_[1].memory = scratch_->get() + half_bytes_;
+    on_backend(site.check, device_, site.context, [&](const auto& backend) {
+      rounds_[0].memory = scratch_.emplace(backend, scratch_bytes()).get();
+    });
+    rounds_[1].memory = rounds_[0].memory + half_bytes_;
   }
   for (Round& round : rounds_) {
     round.exchange.sends.reserve(most_pieces);

@@ -68,7 +68,7 @@ class MpiTransport final : public ProcessTransport {
   }
 
   ~MpiTransport() override {
-    if (getpid() == maker_ && !asks(mpi().finalized)) mpi().comm_free(&comm_);
+    if (getpid() == maker_ && !asks(finalized_)) free_(&comm_);
   }
 
   int rank() const override { return rank_; }
@@ -130,6 +130,8 @@ class MpiTransport final : public ProcessTransport {
   int rank_ = 0;
   int size_ = 0;
   pid_t maker_ = getpid();
+  MpiLibrary::Function<int*> finalized_ = mpi().finalized;
+  MpiLibrary::Function<Handle*> free_ = mpi().comm_free;
   std::vector<Handle> requests_;
 };
 

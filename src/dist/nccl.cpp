@@ -68,7 +68,7 @@ class NcclTransport final : public Transport {
       return;
     }
     watchdog_.reset();
-    nccl().comm_abort(comm_);
+    abort_(comm_);
     cudaStreamDestroy(stream_);
   }
 
@@ -172,6 +172,7 @@ class NcclTransport final : public Transport {
   Device device_;
   Stream stream_ = nullptr;
   Nccl::Comm comm_ = nullptr;
+  Nccl::Function<Nccl::Comm> abort_ = nccl().comm_abort;
   bool was_captured_ = false;
   std::optional<cuda::Event> ended_;
   std::unique_ptr<Watchdog> watchdog_;

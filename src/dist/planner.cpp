@@ -83,9 +83,10 @@ Stage intersect_roles(int ranks, int rank, int64_t terms, RoleOf role_of) {
                         std::ranges::all_of(stage.receives, has_first_shape);
   const auto gather_equal_boxes = [](std::vector<Piece>& pieces) {
     const auto precedes = [](const Piece& a, const Piece& b) {
+      if (a.box.offset == b.box.offset) return a.peer < b.peer;
       return std::ranges::lexicographical_compare(a.box.offset, b.box.offset);
     };
-    if (!std::ranges::is_sorted(pieces, precedes)) std::ranges::stable_sort(pieces, precedes);
+    if (!std::ranges::is_sorted(pieces, precedes)) std::ranges::sort(pieces, precedes);
   };
   gather_equal_boxes(stage.sends);
   if (terms > 1) gather_equal_boxes(stage.receives);

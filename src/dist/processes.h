@@ -20,12 +20,11 @@ class ProcessTransport : public Transport {
   void settle(const Site& site, std::exception_ptr failure) final;
   std::shared_ptr<void> allocate(const Check& check, int64_t bytes) final;
 
- protected:
+ private:
   /// `start` and `finish`, for host memory.
   virtual void post(const Check& check, const Exchange& exchange) = 0;
   virtual void wait(const Check& check) = 0;
 
- private:
   /// Every rank's `bytes`, one after the other.
   std::string gather_equal(const Check& check, std::string_view bytes);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <bit>
 #include <cstdint>
+#include <utility>
 
 #include "core/philox.h"
 #include "cpu/threads.h"
@@ -104,8 +105,7 @@ class SampleStep {
     if (search.needed == 0)
       search.needed = is_by_mass ? row.settings.mass_to_reach(total) : row.settings.top_k;
     int bin = kBins - 1;
-    for (; bin > 0 && search.needed > static_cast<uint64_t>(sums[bin]); --bin)
-      search.needed -= sums[bin];
+    for (; bin > 0 && std::cmp_greater(search.needed, sums[bin]); --bin) search.needed -= sums[bin];
     search.prefix |= static_cast<__uint128_t>(bin) << shift;
     if (shift == 0) {
       using K = ops::argmax::Key<T>;

@@ -61,7 +61,8 @@ class Tournament {
         own_(site, x.dtype, local_shape()) {
     if (own_.values.size() == 0) return;
     select(x, own_.values.shape[axis], own_);
-    take(site, x, axis, own_.indices, own_.values, (*layout.shard().offset())[axis]);
+    take(site, x, axis, own_.indices, own_.values,
+         layout.partition().box(layout.communicator().rank()).offset[axis]);
   }
 
   void finish(const MutableView* values, const MutableView& indices) const {
