@@ -13,6 +13,7 @@
 #include <utility>
 #include <vector>
 
+#include "core/descriptor.h"
 #include "core/portable.h"
 #include "ops/md5/etag.h"
 #include "ops/md5/schedule.h"
@@ -31,25 +32,19 @@ class Input {
  public:
   explicit Input(const std::string& name)
       : descriptor_(name == "-" ? dup(STDIN_FILENO) : open(name.c_str(), O_RDONLY | O_CLOEXEC)),
-        error_(descriptor_ < 0 ? errno : 0) {}
-  ~Input() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  Input(const Input&) = delete;
-  Input& operator=(const Input&) = delete;
+        error_(descriptor_.get() < 0 ? errno : 0) {}
 
   int error() const { return error_; }
 
   void skip(int64_t bytes) {
-    if (bytes != 0 && error_ == 0 && lseek(descriptor_, bytes, SEEK_SET) < 0) error_ = errno;
+    if (bytes != 0 && error_ == 0 && lseek(descriptor_.get(), bytes, SEEK_SET) < 0) error_ = errno;
   }
 
   /// Fills less than the buffer only at the end, or on an error.
   size_t read(std::span<std::byte> buffer) {
     size_t filled = 0;
     while (filled < buffer.size() && error_ == 0 && !has_ended_) {
-      const ssize_t count = ::read(descriptor_, &buffer[filled], buffer.size() - filled);
+      const ssize_t count = ::read(descriptor_.get(), &buffer[filled], buffer.size() - filled);
       if (count < 0 && errno != EINTR) error_ = errno;
       has_ended_ = count == 0;
       filled += std::max<ssize_t>(count, 0);
@@ -58,7 +53,7 @@ class Input {
   }
 
  private:
-  int descriptor_;
+  Descriptor descriptor_;
   int error_;
   bool has_ended_ = false;
 };
@@ -66,8 +61,7 @@ class Input {
 /// Linux stalls for milliseconds if it has to enlarge a table of descriptors that threads share.
 void reserve_descriptors(int count) {
   constexpr int kSpare = 16;
-  const int highest = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, count + kSpare);
-  if (highest >= 0) close(highest);
+  const Descriptor highest(fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, count + kSpare));
 }
 
 /// A file's digest from those of its parts.

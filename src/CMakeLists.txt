@@ -33,12 +33,13 @@ add_library(samebits STATIC
   cpu/transpose.cpp
   dist/agreement.cpp
   dist/communicator.cpp
-  dist/digests.cpp
   dist/embedding.cpp
   dist/executor.cpp
   dist/executor_setup.cpp
+  dist/fingerprint.cpp
   dist/layout.cpp
   dist/mailboxes.cpp
+  dist/md5.cpp
   dist/mpi.cpp
   dist/partition.cpp
   dist/planner.cpp
@@ -91,12 +92,14 @@ target_compile_definitions(samebits PRIVATE
 
 if(SAMEBITS_WITH_CUDA)
   target_sources(samebits PRIVATE
+    cuda/allocator.cpp
     cuda/backend.cpp
     cuda/copy.cu
     cuda/event.cpp
     cuda/gpus.cpp
     cuda/launch.cu
     cuda/pinned.cpp
+    cuda/transpose.cu
     dist/nccl.cpp
     dist/steps.cu
     dist/sum.cu
@@ -104,8 +107,10 @@ if(SAMEBITS_WITH_CUDA)
     ops/argmax/cuda.cu
     ops/embedding/cuda.cu
     ops/embedding/dots.cu
+    ops/embedding/few_ids.cu
     ops/embedding/steps.cu
     ops/fingerprint/cuda.cu
+    ops/fingerprint/jobs.cpp
     ops/md5/cuda.cu
     ops/md5/device_streams.cpp
     ops/random/cuda.cu

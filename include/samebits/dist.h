@@ -27,6 +27,8 @@ class Layout {
   const Communicator& communicator() const { return communicator_; }
   const Partition& partition() const { return partition_; }
 
+  /// This rank's part.
+  const Box& box() const { return box_; }
   Shard shard() const { return {partition_.shape(), box_.offset}; }
   const Dims& local_shape() const { return box_.shape; }
 
@@ -43,7 +45,8 @@ class Plan {
  public:
   static constexpr int64_t kDefaultScratch = 64 << 20;
 
-  /// Collective, and checked as `reshard` is. The context's allocator must outlive the plan.
+  /// Collective, and checked as `reshard` is. The context's allocator and stream must outlive the
+  /// plan, and the plan any CUDA graph that captures it.
   Plan(const Layout& src, const Layout& dst, DType dtype, Device device,
        const Context& context = {}, int64_t max_scratch = kDefaultScratch);
 

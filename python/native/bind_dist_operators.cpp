@@ -3,6 +3,7 @@
 #include "bindings.h"
 #include "call.h"
 #include "collective.h"
+#include "dist/operands.h"
 #include "gil.h"
 #include "samebits/argmax.h"
 #include "samebits/topk.h"
@@ -19,10 +20,6 @@ constexpr Check kFingerprint("fingerprint");
 constexpr Check kEmbedding("embedding");
 constexpr Check kArgmax("argmax");
 constexpr Check kTopk("topk");
-
-View whole_of(const Array& x, const Layout& layout) {
-  return {nullptr, x.view.dtype, layout.partition().shape()};
-}
 
 std::string call_md5(nb::handle x_object, nb::handle layout_object) {
   const auto& layout = to_instance<Layout>(kMd5, "layout", layout_object);
@@ -61,7 +58,7 @@ nb::object call_embedding(nb::handle ids_object, nb::handle weight_object, nb::h
     const Array table = borrow(kEmbedding, "weight", weight_object);
     const Array rows = borrow(kEmbedding, "ids", ids_object, &table);
     table.library->require_no_gradient(kEmbedding, "a weight", table);
-    const Dims shape = embedding_shape(rows.view, whole_of(table, layout));
+    const Dims shape = embedding_shape(rows.view, whole_of(table.view, layout));
     return std::tuple(rows, table, Result(kEmbedding, out, shape, table.view.dtype, &table));
   });
   dist::embedding(ids.view, weight.view, layout, result.view(),
@@ -75,7 +72,7 @@ nb::object call_argmax(nb::handle x_object, nb::handle layout_object, nb::handle
   const auto [x, axis, result] = on_every_rank(kArgmax, layout.communicator(), [&] {
     const Array array = borrow(kArgmax, "x", x_object);
     const int along = to_int(kArgmax, "axis", axis_object);
-    const Dims shape = argmax_shape(whole_of(array, layout), {along});
+    const Dims shape = argmax_shape(whole_of(array.view, layout), {along});
     return std::tuple(array, along, Result(kArgmax, out, shape, DType::Int64, &array));
   });
   dist::argmax(x.view, layout, axis, result.view(), Call(x, Call::kWaits).context());
@@ -87,7 +84,7 @@ nb::object call_topk(nb::handle x_object, nb::handle layout_object, nb::handle k
   const auto [x, values, indices] = on_every_rank(kTopk, layout.communicator(), [&] {
     const Array array = borrow(kTopk, "x", x_object);
     array.library->require_no_gradient(kTopk, "an x", array);
-    const Dims shape = topk_shape(whole_of(array, layout), to_int64(kTopk, "k", k_object));
+    const Dims shape = topk_shape(whole_of(array.view, layout), to_int64(kTopk, "k", k_object));
     return std::tuple(array, Result(kTopk, nb::none(), shape, array.view.dtype, &array),
                       Result(kTopk, nb::none(), shape, DType::Int64, &array));
   });
@@ -104,7 +101,7 @@ nb::object call_sample(nb::handle logits_object, nb::handle layout_object, nb::h
     const Array array = borrow(kSample, "logits", logits_object);
     return std::tuple(
         array, SampleArguments(array, seeds, steps, temperature, top_k, top_p, min_p),
-        Result(kSample, out, sample_shape(whole_of(array, layout)), DType::Int64, &array));
+        Result(kSample, out, sample_shape(whole_of(array.view, layout)), DType::Int64, &array));
   });
   dist::sample(logits.view, layout, given.seeds, given.steps, result.view(), given.options,
                Call(logits, Call::kWaits).context());

@@ -20,10 +20,9 @@ namespace {
 // Without O_NONBLOCK, opening a named pipe would wait for a writer.
 File::File(std::filesystem::path path)
     : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) refuse_with_errno();
+  if (descriptor_.get() < 0) refuse_with_errno();
   struct stat status{};
-  if (fstat(descriptor_, &status) != 0 || !S_ISREG(status.st_mode)) {
-    close(descriptor_);
+  if (fstat(descriptor_.get(), &status) != 0 || !S_ISREG(status.st_mode)) {
     refuse("it isn't a regular file");
   }
   size_ = status.st_size;
@@ -31,12 +30,11 @@ File::File(std::filesystem::path path)
 
 File::~File() {
   if (mapping_ != nullptr) munmap(mapping_, size_);
-  close(descriptor_);
 }
 
 void File::read(int64_t offset, std::span<std::byte> buffer) const {
   while (!buffer.empty()) {
-    const ssize_t count = pread(descriptor_, buffer.data(), buffer.size(), offset);
+    const ssize_t count = pread(descriptor_.get(), buffer.data(), buffer.size(), offset);
     if (count < 0) refuse_with_errno();
     if (count == 0) refuse("the file got shorter while it was being read");
     buffer = buffer.subspan(count);
@@ -52,7 +50,7 @@ std::string File::text(int64_t offset, int64_t count) const {
 
 const std::byte* File::mapping() const {
   std::call_once(is_mapped_, [&] {
-    void* address = mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_, 0);
+    void* address = mmap(nullptr, size_, PROT_READ, MAP_SHARED, descriptor_.get(), 0);
     if (address == MAP_FAILED) refuse_with_errno();
     mapping_ = address;
   });

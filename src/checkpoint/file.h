@@ -7,6 +7,8 @@
 #include <span>
 #include <string>
 
+#include "core/descriptor.h"
+
 namespace samebits::checkpoint {
 
 /// A regular file, open for threads to read at once.
@@ -33,7 +35,7 @@ class File {
 
  private:
   std::filesystem::path path_;
-  int descriptor_;
+  Descriptor descriptor_;
   int64_t size_ = 0;
   mutable std::once_flag is_mapped_;
   mutable void* mapping_ = nullptr;

@@ -14,4 +14,9 @@ RowCopy::RowCopy(const View& source, const MutableView& destination)
   rows.scale(kTo, source.dtype.size());
 }
 
+uint64_t RowCopy::address_bits() const {
+  return reinterpret_cast<uintptr_t>(from) | reinterpret_cast<uintptr_t>(to) | width |
+         rows.stride_bits(kFrom) | rows.stride_bits(kTo);
+}
+
 }  // namespace samebits

@@ -15,6 +15,8 @@ struct RowCopy {
   RowCopy(const View& source, const MutableView& destination);
 
   int64_t bytes() const { return rows.size() * width; }
+  /// The OR of every address, stride and width, which gives their alignment.
+  uint64_t address_bits() const;
 
   const std::byte* from;
   std::byte* to;

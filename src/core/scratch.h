@@ -33,6 +33,8 @@ class Scratch {
     return static_cast<T*>(memory_);
   }
 
+  Stream stream() const { return stream_; }
+
  private:
   Allocator& allocator_;
   Device device_;

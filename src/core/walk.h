@@ -34,6 +34,15 @@ struct Walk {
   int64_t run_length() const { return shape.back(); }
   int64_t run_stride(size_t array) const { return strides[array].back(); }
 
+  /// The OR of one array's strides, whose low bits give the alignment that they keep.
+  uint64_t stride_bits(size_t array) const {
+    uint64_t bits = 0;
+    for (int axis = 0; axis < rank(); ++axis) {
+      if (shape[axis] > 1) bits |= strides[array][axis];
+    }
+    return bits;
+  }
+
   /// Removes the last axis, which leaves a walk over the runs' first elements. Returns its length.
   int64_t pop_run() {
     const int64_t length = run_length();
@@ -42,6 +51,11 @@ struct Walk {
     for (Dims& array : strides) array.erase(last);
     if (shape.empty()) append_unit_axis();
     return length;
+  }
+
+  void append_unit_axis() {
+    shape.push_back(1);
+    for (Dims& array : strides) array.push_back(1);
   }
 
   /// The same elements, in the order of one array's memory.
@@ -119,11 +133,6 @@ struct Walk {
     const int last = rank() - 1;
     shape[last] *= extent;
     for (size_t array = 0; array < N; ++array) strides[array][last] = steps[array];
-  }
-
-  void append_unit_axis() {
-    shape.push_back(1);
-    for (Dims& array : strides) array.push_back(1);
   }
 };
 

@@ -11,7 +11,8 @@
 
 namespace samebits {
 
-/// Selects an operator's CUDA overload, and makes the device current while it lives.
+/// Selects an operator's CUDA overload, and makes the device current while it lives. The one
+/// before becomes current again, unless the process has never used it.
 class Cuda {
  public:
   /// `op` names the operator in errors.

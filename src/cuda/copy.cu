@@ -3,6 +3,7 @@
 
 #include "cuda/backend.h"
 #include "cuda/rows.cuh"
+#include "cuda/transpose.h"
 
 namespace samebits {
 namespace {
@@ -62,9 +63,7 @@ cuda::RowsShape shape_of(std::span<const RowCopy> batch) {
   cuda::RowsShape shape{batch.front().rows.size(), static_cast<int>(batch.size()), 0, 0};
   for (const RowCopy& copy : batch) {
     shape.max_width = std::max(shape.max_width, copy.width);
-    shape.address_bits |=
-        reinterpret_cast<uintptr_t>(copy.from) | reinterpret_cast<uintptr_t>(copy.to) | copy.width |
-        cuda::stride_bits(copy.rows, RowCopy::kFrom) | cuda::stride_bits(copy.rows, RowCopy::kTo);
+    shape.address_bits |= copy.address_bits();
   }
   return shape;
 }
@@ -75,6 +74,7 @@ void copy_alone(const Cuda& backend, const RowCopy& copy) {
         cudaMemcpyAsync(copy.to, copy.from, copy.width, cudaMemcpyDefault, backend.stream()),
         "cudaMemcpyAsync");
   }
+  if (cuda::copy_transposed(backend, copy)) return;
   const StridedRows rows{{copy.from, copy.to}, copy.width, cuda::Indexer<2>(copy.rows)};
   cuda::copy_rows(backend, rows, shape_of({&copy, 1}));
 }

@@ -4,6 +4,7 @@
 
 #include <climits>
 #include <cstdint>
+#include <string>
 
 #include "cuda/backend.h"
 
@@ -15,12 +16,13 @@ inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 struct Grid {
   int64_t blocks;
   int threads;
-  int shared_bytes = 0;
+  int shared_bytes = 0;    ///< Every GPU has room for 99 KiB.
   int cluster_blocks = 1;  ///< More need `has_hopper_code`.
 };
 
-/// Every kernel calls this in every thread, before it touches global memory. From Hopper on, a
-/// kernel starts while the one before it is finishing, which hides about a microsecond.
+/// Every kernel calls this in every thread, before it touches global memory that can change. From
+/// Hopper on, a kernel starts while the one before it is finishing, which hides about a
+/// microsecond.
 __device__ inline void wait_for_turn() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
@@ -34,7 +36,16 @@ bool has_hopper_code(const Cuda& backend);
 template <class... Parameters, class... Arguments>
 void launch(const Cuda& backend, void (*kernel)(Parameters...), Grid grid,
             const Arguments&... arguments) {
-  if (grid.blocks > INT_MAX) backend.check(cudaErrorInvalidConfiguration, "a kernel launch");
+  if (grid.blocks > INT_MAX) {
+    throw Error(Error::Kind::Value,
+                std::string(backend.op()) + ": the arrays are too large for one GPU call");
+  }
+  constexpr int kSharedBytesUnasked = 48 << 10;
+  if (grid.shared_bytes > kSharedBytesUnasked) {
+    backend.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize,
+                                       grid.shared_bytes),
+                  "cudaFuncSetAttribute");
+  }
   cudaLaunchAttribute attributes[2] = {};
   attributes[0].id = cudaLaunchAttributeProgrammaticStreamSerialization;
   attributes[0].val.programmaticStreamSerializationAllowed = 1;

@@ -7,6 +7,7 @@
 
 #include "core/floats.h"
 #include "core/portable.h"
+#include "cuda/launch.cuh"
 
 namespace samebits::cuda {
 
@@ -74,7 +75,7 @@ struct alignas(std::min<size_t>(sizeof(T) * kCount, 16)) Packet {
       Packet<T, 2> second{};
 #pragma unroll
       for (int i = 0; i < 2; ++i) {
-        const T other = __shfl_xor_sync(~0U, is_odd ? words[i] : words[2 + i], 1);
+        const T other = __shfl_xor_sync(kWholeWarp, is_odd ? words[i] : words[2 + i], 1);
         first.words[i] = is_odd ? other : words[i];
         second.words[i] = is_odd ? words[2 + i] : other;
       }
@@ -92,21 +93,5 @@ struct alignas(std::min<size_t>(sizeof(T) * kCount, 16)) Packet {
   using Bits = std::conditional_t<sizeof(T) == 1, uint8_t, uint16_t>;
   static __device__ int shift(int i) { return i % kPerWord * (32 / kPerWord); }
 };
-
-/// Copies 16 aligned bytes, without holding them in registers.
-__device__ inline void start_copy_to_shared(void* shared, const void* global) {
-  const auto address = static_cast<uint32_t>(__cvta_generic_to_shared(shared));
-  asm volatile("cp.async.cg.shared.global.L2::256B [%0], [%1], 16;" ::"r"(address), "l"(global)
-               : "memory");
-}
-
-/// Ends a group of this thread's copies.
-__device__ inline void commit_copies_to_shared() { asm volatile("cp.async.commit_group;"); }
-
-/// Waits until only the latest kPending groups of this thread's copies may be unfinished.
-template <int kPending = 0>
-__device__ inline void wait_for_copies_to_shared() {
-  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
-}
 
 }  // namespace samebits::cuda

@@ -4,9 +4,7 @@
 
 #include <algorithm>
 #include <bit>
-#include <deque>
 #include <mutex>
-#include <set>
 #include <utility>
 
 namespace samebits::cuda {
@@ -22,72 +20,82 @@ std::byte* lock_pages(const Cuda& backend, int64_t bytes) {
   return static_cast<std::byte*>(memory);
 }
 
-/// A buddy allocator: halves merge again, so the pool stays as large as its busiest moment.
-class Pool {
+}  // namespace
+
+/// A buddy allocator: halves merge again, so the pool stays as large as its busiest moment. A span
+/// keeps its node while it is lent, so that giving it back can't run out of memory.
+class PinnedBlock::Pool {
  public:
-  std::byte* take(const Cuda& backend, int64_t bytes) {
-    const std::scoped_lock lock(mutex_);
-    for (; !returned_.empty(); returned_.pop_front()) {
-      const Returned& oldest = returned_.front();
-      if (oldest.written && !oldest.written->is_done()) break;
-      release(oldest.data, oldest.bytes);
-    }
-    auto found = idle_.lower_bound({bytes, nullptr});
-    if (found == idle_.end()) {
-      std::byte* slab = *slabs_.insert(lock_pages(backend, kSlabBytes)).first;
-      found = idle_.emplace(kSlabBytes, slab).first;
-    }
-    auto [size, block] = *found;
-    idle_.erase(found);
-    for (int64_t half = size / 2; half >= bytes; half /= 2) idle_.emplace(half, block + half);
-    return block;
+  /// Never destroyed: fingerprints may outlive static objects, and the CUDA runtime.
+  static Pool& instance() {
+    static Pool& pool = *new Pool;
+    return pool;
   }
 
-  void give_back(std::byte* block, int64_t bytes, std::optional<Event> written) {
+  Spans::node_type take(const Cuda& backend, int64_t bytes) {
     const std::scoped_lock lock(mutex_);
-    returned_.push_back({block, bytes, std::move(written)});
+    for (; !returned_.empty(); returned_.pop_front()) {
+      Loan& oldest = returned_.front();
+      if (oldest.written && !oldest.written->is_done()) break;
+      release(std::move(oldest.span));
+    }
+    auto found = idle_.lower_bound({bytes, nullptr, 0});
+    if (found == idle_.end()) found = add_slab(backend);
+    while (found->bytes > bytes) found = halve(found);
+    return idle_.extract(found);
+  }
+
+  void give_back(std::list<Loan>& loan) {
+    const std::scoped_lock lock(mutex_);
+    returned_.splice(returned_.end(), loan);
   }
 
  private:
-  struct Returned {
-    std::byte* data;
-    int64_t bytes;
-    std::optional<Event> written;
-  };
-
-  void release(std::byte* block, int64_t bytes) {
-    std::byte* slab = *std::prev(slabs_.upper_bound(block));
-    int64_t offset = block - slab;
-    for (; bytes < kSlabBytes && idle_.erase({bytes, slab + (offset ^ bytes)}) != 0; bytes *= 2) {
-      offset &= ~bytes;
+  Spans::iterator add_slab(const Cuda& backend) {
+    std::byte* slab = lock_pages(backend, kSlabBytes);
+    try {
+      return idle_.insert({kSlabBytes, slab, 0}).first;
+    } catch (...) {
+      cudaFreeHost(slab);
+      throw;
     }
-    idle_.emplace(bytes, slab + offset);
+  }
+
+  /// Returns the first half.
+  Spans::iterator halve(Spans::iterator whole) {
+    const int64_t half = whole->bytes / 2;
+    idle_.insert({half, whole->slab, whole->offset + half});
+    auto first = idle_.extract(whole);
+    first.value().bytes = half;
+    return idle_.insert(std::move(first)).position;
+  }
+
+  void release(Spans::node_type node) {
+    auto& [bytes, slab, offset] = node.value();
+    for (; idle_.erase({bytes, slab, offset ^ bytes}) != 0; bytes *= 2) offset &= ~bytes;
+    idle_.insert(std::move(node));
   }
 
   std::mutex mutex_;
-  std::set<std::byte*> slabs_;
-  std::set<std::pair<int64_t, std::byte*>> idle_;
-  std::deque<Returned> returned_;  ///< Oldest first. The GPU may still be writing to these.
+  Spans idle_;
+  std::list<Loan> returned_;  ///< Oldest first. The GPU may still be writing to these.
 };
 
-/// Never destroyed: fingerprints may outlive static objects, and the CUDA runtime.
-Pool& pool() {
-  static Pool& instance = *new Pool;
-  return instance;
-}
-
-}  // namespace
-
-PinnedBlock::PinnedBlock(const Cuda& backend, int64_t bytes)
-    : capacity_(static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(bytes, kSmallestBlock)))),
-      data_(capacity_ > kSlabBytes ? lock_pages(backend, bytes) : pool().take(backend, capacity_)) {
+PinnedBlock::PinnedBlock(const Cuda& backend, int64_t bytes) : loan_(1) {
+  if (bytes > kSlabBytes) {
+    data_ = lock_pages(backend, bytes);
+    return;
+  }
+  const auto size = static_cast<int64_t>(std::bit_ceil<uint64_t>(std::max(bytes, kSmallestBlock)));
+  const auto& span = loan_.front().span = Pool::instance().take(backend, size);
+  data_ = span.value().slab + span.value().offset;
 }
 
 PinnedBlock::~PinnedBlock() {
-  if (capacity_ > kSlabBytes) {
+  if (loan_.front().span.empty()) {
     cudaFreeHost(data_);  // It waits for the device.
   } else {
-    pool().give_back(data_, capacity_, std::move(written_));
+    Pool::instance().give_back(loan_);
   }
 }
 

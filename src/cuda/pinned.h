@@ -1,9 +1,12 @@
 #pragma once
 
 #include <atomic>
+#include <compare>
 #include <cstddef>
 #include <cstdint>
+#include <list>
 #include <optional>
+#include <set>
 
 #include "cuda/backend.h"
 #include "cuda/event.h"
@@ -22,23 +25,46 @@ class PinnedBlock {
 
   std::byte* data() const { return data_; }
 
-  /// Call it after queueing a write. The block isn't handed out again until that is done.
-  void mark_written(const Cuda& backend) {
-    written_.emplace(backend);
+  /// Calls `queue()`, which queues writes. The block isn't handed out again until they are done.
+  template <class Queue>
+  void write(const Cuda& backend, Queue queue) {
     is_written_ = false;
+    try {
+      queue();
+      loan_.front().written = Event(backend);
+    } catch (...) {
+      backend.wait();  // No event marks the end of those that were queued.
+      throw;
+    }
   }
 
   /// Waits for the last write.
   void wait() const {
-    if (is_written_ || !written_) return;
-    written_->wait();
+    const std::optional<Event>& written = loan_.front().written;
+    if (is_written_ || !written) return;
+    written->wait();
     is_written_ = true;
   }
 
  private:
-  int64_t capacity_;
-  std::byte* data_;
-  std::optional<Event> written_;
+  class Pool;
+
+  struct Span {
+    auto operator<=>(const Span&) const = default;
+
+    int64_t bytes;
+    std::byte* slab;
+    int64_t offset;
+  };
+  using Spans = std::set<Span>;
+
+  struct Loan {
+    Spans::node_type span;  ///< Empty for a block that isn't the pool's.
+    std::optional<Event> written;
+  };
+
+  std::list<Loan> loan_;  ///< Just one, which the pool takes over without allocating.
+  std::byte* data_ = nullptr;
   mutable std::atomic<bool> is_written_ = false;
 };
 

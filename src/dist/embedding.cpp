@@ -16,7 +16,9 @@ constexpr Check kCheck("embedding");
 MutableView as_integers(MutableView view) {
   constexpr std::array kIntegers{DType::UInt8, DType::UInt16, DType::UInt32, DType::UInt64};
   const int64_t size = view.dtype.size();
-  const int shift = std::min(std::countr_zero<uint64_t>(size), 3);
+  // Only numbers have to be aligned.
+  const bool is_number = view.dtype.is_integer() || view.dtype.is_float();
+  const int shift = is_number ? std::countr_zero<uint64_t>(size) : 0;
   view.dtype = kIntegers.at(shift);
   for (int64_t& stride : view.strides) stride *= size >> shift;
   view.shape.push_back(size >> shift);

@@ -87,8 +87,8 @@ void Executor::lay_out_messages(const Stage& stage, const Arrays& arrays, int64_
 }
 
 template <class Backend>
-void Executor::flush_copies(const Backend& backend) {
-  backend.copy(copies_);
+void Executor::flush_copies(const Backend& backend, int64_t job_bytes) {
+  backend.copy(copies_, job_bytes);
   copies_.clear();
 }
 
@@ -121,8 +121,7 @@ void Executor::place(const Backend& backend, const Stage& stage, const Arrays& a
       });
     }
   }
-  backend.copy(copies_, arrays.to.view.bytes());
-  copies_.clear();
+  flush_copies(backend, arrays.to.view.bytes());
 }
 
 template <class Backend>
@@ -162,7 +161,7 @@ void Executor::pass_through_mailboxes(const Site& site, const Stage& stage, cons
   const Cpu backend(site.context);
   Mailboxes& mailboxes = *communicator_.transport().mailboxes();
   for (int64_t number = 0; number < pace.rounds; ++number) {
-    std::byte* outbox = mailboxes.outbox();
+    std::byte* outbox = mailboxes.outbox(site.check);
     int64_t unused = directory_bytes(communicator_.size());
     int64_t offset = 0;
     const auto post = [&](const Piece& piece, bool is_new) {
@@ -211,9 +210,21 @@ void Executor::run(const Check& check, const View& x, const MutableView& out,
   const View result = out;
   copies_.clear();
   on_backend(check, device_, context, [&](const auto& backend) {
-    const auto results = transport.share(site, x, out);
-    if (schedule_.fills && out.size() > 0) add_up(backend, Terms{}, out);
-    if (schedule_.anyone_fills && !results.empty()) transport.settle(site, nullptr);
+    const auto results = transport.share(site, purpose_, x, out);
+    // Shared results must stay in use until every rank has done with them, even if one fails.
+    const auto settle_after = [&](const auto& work) {
+      std::exception_ptr failure;
+      try {
+        work();
+      } catch (...) {
+        failure = std::current_exception();
+      }
+      transport.settle(site, failure);
+    };
+    const auto fill = [&] {
+      if (schedule_.fills && out.size() > 0) add_up(backend, Terms{}, out);
+    };
+    schedule_.anyone_fills && !results.empty() ? settle_after(fill) : fill();
     for (size_t i = 0; i < paces_.size(); ++i) {
       const Stage& stage = schedule_.stages[i];
       const Held<const void> from{stage.reads_result ? result : x,
@@ -223,16 +234,13 @@ void Executor::run(const Check& check, const View& x, const MutableView& out,
         paces_[i].route == Route::Mailboxes
             ? pass_through_mailboxes(site, stage, arrays, paces_[i])
             : pass_messages(backend, site, stage, arrays, paces_[i]);
-        continue;
+      } else {
+        settle_after([&] { write_directly(backend, stage, from, results); });
       }
-      // The others' results must stay in use until this rank has done with them, even if it fails.
-      std::exception_ptr failure;
-      try {
-        write_directly(backend, stage, from, results);
-      } catch (...) {
-        failure = std::current_exception();
-      }
-      transport.settle(site, failure);
+    }
+    if constexpr (std::is_same_v<decltype(backend), const Cuda&>) {
+      if (scratch_ && backend.stream() != scratch_->stream() && !backend.is_capturing())
+        run_elsewhere_ = cuda::Event(backend);
     }
   });
 }

@@ -12,6 +12,7 @@
 
 #include "core/row_copy.h"
 #include "core/scratch.h"
+#include "cuda/event.h"
 #include "dist/planner.h"
 #include "dist/sum.h"
 #include "dist/transport.h"
@@ -22,6 +23,10 @@ class Executor {
  public:
   Executor(const Site& site, Communicator communicator, const Placed& src, const Placed& dst,
            DType dtype, int64_t max_scratch);
+  ~Executor();
+
+  Executor(const Executor&) = delete;
+  Executor& operator=(const Executor&) = delete;
 
   /// Throws unless the arrays suit the schedule.
   void check_arrays(const Check& check, const View& x, const View& out) const;
@@ -58,6 +63,7 @@ class Executor {
   int64_t slot_bytes(int64_t elements) const { return ceil_div(elements * dtype_.size(), 16) * 16; }
   /// An outbox starts with the offset of each rank's piece in it.
   static int64_t directory_bytes(int64_t ranks) { return ceil_div(ranks * 4, 64) * 64; }
+  bool is_always_direct(const Stage& stage) const;
   int64_t scratch_for(const Stage& stage, Pace pace) const;
   int64_t bytes_sent(const Stage& stage) const;
 
@@ -69,7 +75,7 @@ class Executor {
   void lay_out_messages(const Stage& stage, const Arrays& arrays, int64_t rounds, int64_t number);
 
   template <class Backend>
-  void flush_copies(const Backend& backend);
+  void flush_copies(const Backend& backend, int64_t job_bytes = 0);
   template <class Backend>
   void place(const Backend& backend, const Stage& stage, const Arrays& arrays, Pace pace,
              int64_t number);
@@ -92,6 +98,8 @@ class Executor {
   std::vector<Pace> paces_;
   int64_t half_bytes_ = 0;
   std::optional<Scratch> scratch_;
+  /// The end of the last run on a stream other than the one that will free the scratch.
+  std::optional<cuda::Event> run_elsewhere_;
   std::array<Round, 2> rounds_;
   std::vector<RowCopy> copies_;
 };

@@ -25,7 +25,8 @@ Executor::Executor(const Site& site, Communicator communicator, const Placed& sr
       device_(site.device),
       dst_(dst),
       schedule_(plan(src, dst, rank_)),
-      purpose_(std::hash<std::string>{}(to_string(dtype) + describe(src) + describe(dst))) {
+      purpose_(std::hash<std::string>{}(to_string(dtype) + describe(src) + describe(dst) +
+                                        std::to_string(max_scratch))) {
   size_t most_pieces = 0;
   for (const Stage& stage : schedule_.stages) {
     const Pace pace = paces_.emplace_back(pace_for(stage, max_scratch));
@@ -47,9 +48,24 @@ Executor::Executor(const Site& site, Communicator communicator, const Placed& sr
   copies_.reserve((most_pieces + 1) * 2 * std::max(schedule_.held.shape.size(), 1));
 }
 
+Executor::~Executor() {
+  if (!scratch_ || !run_elsewhere_) return;
+  try {
+    on_backend(Check("Plan"), device_, {scratch_->stream()},
+               [&]<class Backend>([[maybe_unused]] const Backend& backend) {
+                 if constexpr (std::is_same_v<Backend, Cuda>) run_elsewhere_->order_before(backend);
+               });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // Only a GPU that has failed does this, and the next call on it reports that.
+  }
+}
+
+bool Executor::is_always_direct(const Stage& stage) const {
+  return stage.terms == 1 && communicator_.transport().always_shares(device_);
+}
+
 int64_t Executor::scratch_for(const Stage& stage, Pace pace) const {
-  if (pace.route == Route::Mailboxes) return 0;
-  if (stage.terms == 1 && communicator_.transport().always_shares()) return 0;
+  if (pace.route == Route::Mailboxes || is_always_direct(stage)) return 0;
   // The first round has the most of every piece.
   const auto room = [&](const Box& box) { return slot_bytes(part_of(box, pace.rounds, 0).size()); };
   const bool gathers = pace.route == Route::AllGather;
@@ -115,14 +131,14 @@ std::vector<std::string> Executor::steps() const {
     const auto peers = [&](const std::vector<Piece>& pieces) {
       return std::ranges::count_if(pieces, leaves(rank_));
     };
-    const bool is_direct = stage.terms == 1 && communicator_.transport().always_shares();
     std::string line = paces_[i].route == Route::AllGather ? "all-gather" : "exchange";
     if (paces_[i].route == Route::Mailboxes) line += " through shared memory";
     if (stage.terms > 1) line += fmt::format(" and add {} terms", stage.terms);
-    lines.push_back(fmt::format(
-        "{}: {} bytes to {} peers, from {} peers, {}", line, bytes_sent(stage), peers(stage.sends),
-        peers(stage.receives),
-        is_direct ? "written directly" : fmt::format("in {} rounds", paces_[i].rounds)));
+    lines.push_back(fmt::format("{}: {} bytes to {} peers, from {} peers, {}", line,
+                                bytes_sent(stage), peers(stage.sends), peers(stage.receives),
+                                is_always_direct(stage)
+                                    ? "written directly"
+                                    : fmt::format("in {} rounds", paces_[i].rounds)));
   }
   return lines;
 }

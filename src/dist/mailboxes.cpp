@@ -7,6 +7,8 @@
 #include <cstdio>
 #include <utility>
 
+#include "dist/transport.h"
+
 namespace samebits::dist {
 namespace {
 
@@ -24,11 +26,16 @@ Mailboxes::Mailboxes(std::vector<std::shared_ptr<std::byte>> of_ranks, int rank,
   header(rank).process = getpid();
 }
 
+std::byte* Mailboxes::outbox(const Check& check) const {
+  // After a failed wait, a late rank would take our next message for one that it missed.
+  if (!is_in_step_)
+    throw Error(Error::Kind::Runtime, fmt::format("{}: an earlier call lost a rank", check.op()));
+  return box(rank_, swaps_ + 1);
+}
+
 void Mailboxes::meet(const Check& check, uint64_t purpose) {
   using namespace std::chrono_literals;
-  // After a failed wait, a late rank would take our next message for the one that it missed.
-  if (!std::exchange(is_in_step_, false))
-    throw Error(Error::Kind::Runtime, fmt::format("{}: an earlier call lost a rank", check.op()));
+  is_in_step_ = false;
   const size_t turn = ++swaps_ % 2;
   header(rank_).purposes.at(turn) = purpose;
   header(rank_).swaps.store(swaps_, std::memory_order_release);
@@ -44,7 +51,7 @@ void Mailboxes::meet(const Check& check, uint64_t purpose) {
     is_agreed &= other.purposes.at(turn) == purpose;
   }
   is_in_step_ = true;
-  if (!is_agreed) check.value_error("the same call on every rank", "others");
+  if (!is_agreed) refuse_other_calls(check);
 }
 
 }  // namespace samebits::dist

@@ -29,8 +29,8 @@ class Mailboxes {
   /// Every rank's kBytes, which start as zeros.
   Mailboxes(std::vector<std::shared_ptr<std::byte>> of_ranks, int rank, Pause pause);
 
-  /// What this rank shows at the next swap.
-  std::byte* outbox() const { return box(rank_, swaps_ + 1); }
+  /// What this rank shows at the next swap. Every swap starts here.
+  std::byte* outbox(const Check& check) const;
   /// A swap: it waits until every rank has filled its outbox. All throw unless they give the same
   /// `purpose`.
   void meet(const Check& check, uint64_t purpose);

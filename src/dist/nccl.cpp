@@ -60,7 +60,8 @@ struct Connection {
   std::string failure() {
     int status = 0;
     const std::unique_lock lock(mutex, std::try_to_lock);
-    if (lock && comm != nullptr) nccl().get_async_error(comm, &status);
+    if (!lock || comm == nullptr) return "";
+    if (const int asked = nccl().get_async_error(comm, &status); asked != 0) status = asked;
     return status == 0 ? "" : nccl().error_string(status);
   }
 
@@ -108,13 +109,18 @@ class NcclTransport final : public Transport {
 
   Mailboxes* mailboxes() override { return host().mailboxes(); }
 
-  std::span<const MutableView> share(const Site& site, const View& x,
+  std::span<const MutableView> share(const Site& site, uint64_t purpose, const View& x,
                                      const MutableView& out) override {
-    return site.device.is_cpu() ? host().share(site, x, out) : std::span<const MutableView>{};
+    return site.device.is_cpu() ? host().share(site, purpose, x, out)
+                                : std::span<const MutableView>{};
   }
 
   void settle(const Site& site, std::exception_ptr failure) override {
     host().settle(site, failure);
+  }
+
+  bool always_shares(Device device) const override {
+    return device.is_cpu() && host().always_shares(device);
   }
 
   std::shared_ptr<void> allocate(const Check& check, int64_t bytes) override {
@@ -133,18 +139,22 @@ class NcclTransport final : public Transport {
     }
     if (backend.is_capturing())
       check.value_error("one call outside a CUDA graph first, to connect the ranks", "none");
-    Nccl::UniqueId id{};
-    if (rank() == 0) verify(check, nccl().get_unique_id(&id), "ncclGetUniqueId");
-    all_gather(check, rank() == 0 ? std::string(id.bytes.data(), id.bytes.size()) : "")
+    struct {
+      int status = 0;
+      Nccl::UniqueId id{};
+    } first;
+    if (rank() == 0) first.status = nccl().get_unique_id(&first.id);
+    all_gather(check, {reinterpret_cast<const char*>(&first), sizeof(first)})
         .front()
-        .copy(id.bytes.data(), id.bytes.size());
+        .copy(reinterpret_cast<char*>(&first), sizeof(first));
+    verify(check, first.status, "ncclGetUniqueId");
     device_ = backend.device();
     backend.check(cudaStreamCreateWithFlags(&stream_, cudaStreamNonBlocking), "cudaStreamCreate");
     watchdog_ = std::make_unique<Watchdog>(backend, rank(), timeout_,
                                            [watched = connection_] { return watched->failure(); });
     Nccl::Comm comm = nullptr;
     watchdog_->tick_on_host();
-    const int status = nccl().comm_init_rank(&comm, size(), id, rank());
+    const int status = nccl().comm_init_rank(&comm, size(), first.id, rank());
     watchdog_->tick_on_host();
     verify(check, status, "ncclCommInitRank");
     const std::scoped_lock lock(connection_->mutex);

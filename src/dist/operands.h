@@ -29,6 +29,11 @@ inline std::string check_part(const Check& check, const char* name, const View& 
   return fmt::format("{} [{}]", to_string(x.dtype), to_string(layout.partition()));
 }
 
+/// The whole tensor, with no data, for the functions that give shapes.
+inline View whole_of(const View& x, const Layout& layout) {
+  return {nullptr, x.dtype, layout.partition().shape(), x.device};
+}
+
 /// For an array that all ranks must pass alike. Its values count if reading them costs no wait.
 inline std::string describe_alike(const View& array, const Context& context) {
   const bool is_read = array.device.is_cpu() || context.checked;

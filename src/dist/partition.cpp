@@ -10,7 +10,6 @@
 
 #include "core/check.h"
 #include "core/portable.h"
-#include "dist/mesh.h"
 
 namespace samebits::dist {
 namespace {
@@ -44,6 +43,16 @@ std::vector<int64_t> check_split(const Split& split, int64_t pieces,
       kCheck.value_error(fmt::format("{} sizes, none negative, that add up to {}", pieces, length),
                          Placement(split));
     }
+  }
+  return result;
+}
+
+/// Where `rank` sits in a row-major mesh.
+Dims coordinates(const Dims& mesh, int64_t rank) {
+  Dims result = mesh;
+  for (int axis = mesh.size() - 1; axis >= 0; --axis) {
+    result[axis] = rank % mesh[axis];
+    rank /= mesh[axis];
   }
   return result;
 }

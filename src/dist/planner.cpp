@@ -54,7 +54,7 @@ Box share_of(Box box, int64_t count, int64_t number) {
 struct Role {
   Box held;
   Box wanted;
-  bool wants;     ///< False even for a box with no axes, which can't be empty.
+  bool wants;     ///< A box with no axes can't be empty, and so can't say this itself.
   int64_t group;  ///< Pieces stay within a group.
 };
 
@@ -82,15 +82,15 @@ Stage intersect_roles(int ranks, int rank, int64_t terms, RoleOf role_of) {
   stage.is_all_gather = ranks > 1 && terms == 1 && all_want_the_same &&
                         std::ssize(stage.receives) == ranks &&
                         std::ranges::all_of(stage.receives, has_first_shape);
-  const auto gather_equal_boxes = [](std::vector<Piece>& pieces) {
+  const auto sort_by_box = [](std::vector<Piece>& pieces) {
     const auto precedes = [](const Piece& a, const Piece& b) {
       if (a.box.offset == b.box.offset) return a.peer < b.peer;
       return std::ranges::lexicographical_compare(a.box.offset, b.box.offset);
     };
     if (!std::ranges::is_sorted(pieces, precedes)) std::ranges::sort(pieces, precedes);
   };
-  gather_equal_boxes(stage.sends);
-  if (terms > 1) gather_equal_boxes(stage.receives);
+  sort_by_box(stage.sends);
+  if (terms > 1) sort_by_box(stage.receives);
   return stage;
 }
 

@@ -40,7 +40,7 @@ template <class Visitor>
 void ProcessTransport::gather_equal(const Check& check, std::string_view bytes, Visitor visit) {
   const size_t length = bytes.size();
   if (mailboxes_ && length <= Mailboxes::kOutboxBytes) {
-    memcpy(mailboxes_->outbox(), bytes.data(), length);
+    memcpy(mailboxes_->outbox(check), bytes.data(), length);
     mailboxes_->meet(check, length);
     for (int peer = 0; peer < size(); ++peer)
       visit(std::string_view(reinterpret_cast<const char*>(mailboxes_->inbox(peer)), length));
@@ -83,9 +83,12 @@ void ProcessTransport::start(const Site& site, const Exchange& exchange) {
 
   on_host_ = exchange;
   int64_t bytes = exchange.gathered != nullptr ? size() * exchange.slot_bytes : 0;
-  const std::byte* previous = nullptr;
-  for (const Message& message : exchange.sends)
-    bytes += std::exchange(previous, message.data) != message.data ? message.bytes : 0;
+  // What goes to several peers is staged once.
+  const auto is_new = [&sends = exchange.sends](size_t i) {
+    return i == 0 || sends[i].data != sends[i - 1].data || sends[i].bytes != sends[i - 1].bytes;
+  };
+  for (size_t i = 0; i < exchange.sends.size(); ++i)
+    bytes += is_new(i) ? exchange.sends[i].bytes : 0;
   for (const Message& message : exchange.receives) bytes += message.bytes;
   host_memory_.resize(std::max<size_t>(host_memory_.size(), bytes));
   std::byte* unused = host_memory_.data();
@@ -98,7 +101,7 @@ void ProcessTransport::start(const Site& site, const Exchange& exchange) {
     }
     for (size_t i = 0; i < exchange.sends.size(); ++i) {
       const Message& message = exchange.sends[i];
-      if (i == 0 || message.data != exchange.sends[i - 1].data) {
+      if (is_new(i)) {
         backend.copy_now(unused, message.data, message.bytes);
         unused += message.bytes;
       }
@@ -123,15 +126,20 @@ void ProcessTransport::finish(const Site& site) {
   });
 }
 
-std::span<const MutableView> ProcessTransport::share(const Site& site, const View& /*x*/,
-                                                     const MutableView& out) {
+std::span<const MutableView> ProcessTransport::share(const Site& site, uint64_t purpose,
+                                                     const View& /*x*/, const MutableView& out) {
   if (!shared_.was_ever_used() || !site.device.is_cpu()) return {};
-  const SharedMemory::Place own = shared_.find(out);
+  struct Claim {
+    uint64_t purpose;
+    SharedMemory::Place place;
+  };
+  const Claim own{purpose, shared_.find(out)};
   results_.clear();
   gather_equal(site.check, {reinterpret_cast<const char*>(&own), sizeof(own)},
                [&, peer = 0](std::string_view bytes) mutable {
-                 const auto place = load<SharedMemory::Place>(bytes.data());
-                 if (place.block >= 0 && place.block == own.block)
+                 const auto [others_purpose, place] = load<Claim>(bytes.data());
+                 if (others_purpose != purpose) refuse_other_calls(site.check);
+                 if (place.block >= 0 && place.block == own.place.block)
                    results_.push_back(shared_.view(peer, place, out.dtype));
                  ++peer;
                });

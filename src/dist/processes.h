@@ -23,7 +23,8 @@ class ProcessTransport : public Transport {
   void start(const Site& site, const Exchange& exchange) final;
   void finish(const Site& site) final;
   Mailboxes* mailboxes() final { return mailboxes_ ? &*mailboxes_ : nullptr; }
-  std::span<const MutableView> share(const Site& site, const View& x, const MutableView& out) final;
+  std::span<const MutableView> share(const Site& site, uint64_t purpose, const View& x,
+                                     const MutableView& out) final;
   void settle(const Site& site, std::exception_ptr failure) final;
   std::shared_ptr<void> allocate(const Check& check, int64_t bytes) final;
 

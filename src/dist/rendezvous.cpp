@@ -7,7 +7,9 @@ namespace samebits::dist {
 std::span<const Offer> Rendezvous::meet(const Check& check, int rank, Offer offer,
                                         OnClose on_close) {
   std::unique_lock lock(mutex_);
-  const auto gives_up = [&] { return on_close == OnClose::Throw && !closed_because_.empty(); };
+  const auto gives_up = [&] {
+    return !closed_because_.empty() && (on_close == OnClose::Throw || !has_stragglers());
+  };
   const uint64_t meeting = meetings_;
   std::vector<Offer>& offers = offers_.at(meeting % 2);
   if (!gives_up()) {
@@ -21,8 +23,8 @@ std::span<const Offer> Rendezvous::meet(const Check& check, int rank, Offer offe
       is_waiting_.assign(arrived_, false);
       arrived_ = 0;
       ++meetings_;
-      changed_.notify_all();
     }
+    if (meetings_ != meeting || !closed_because_.empty()) changed_.notify_all();
     changed_.wait(lock, [&] { return meetings_ != meeting || gives_up(); });
   }
   if (meetings_ == meeting) {
@@ -35,6 +37,21 @@ void Rendezvous::close(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   if (closed_because_.empty()) closed_because_ = reason;
   changed_.notify_all();
+}
+
+void Rendezvous::leave(int rank, const std::string& reason) {
+  {
+    const std::scoped_lock lock(mutex_);
+    has_left_[rank] = true;
+  }
+  close(reason);
+}
+
+bool Rendezvous::has_stragglers() const {
+  for (int rank = 0; rank < size(); ++rank) {
+    if (!is_waiting_[rank] && !has_left_[rank]) return true;
+  }
+  return false;
 }
 
 }  // namespace samebits::dist

@@ -17,6 +17,7 @@ namespace samebits::dist {
 /// What a thread shows the others when they meet. Each kind of meeting sets a few members.
 struct Offer {
   std::optional<std::string> message{};
+  uint64_t purpose = 0;
   std::optional<View> x{};
   std::optional<MutableView> out{};
   const Exchange* exchange = nullptr;
@@ -29,10 +30,13 @@ struct Offer {
 class Rendezvous {
  public:
   /// While ranks read each other's memory, none may leave early, even if the group is closed.
+  /// They then wait for all that are still running.
   enum class OnClose : uint8_t { Throw, KeepWaiting };
 
   explicit Rendezvous(int size)
-      : offers_{std::vector<Offer>(size), std::vector<Offer>(size)}, is_waiting_(size) {}
+      : offers_{std::vector<Offer>(size), std::vector<Offer>(size)},
+        is_waiting_(size),
+        has_left_(size) {}
 
   int size() const { return static_cast<int>(is_waiting_.size()); }
 
@@ -42,12 +46,17 @@ class Rendezvous {
 
   /// Fails the meeting in progress and all later ones. The first reason stands.
   void close(const std::string& reason);
+  /// Closes it, for a rank that will meet no more.
+  void leave(int rank, const std::string& reason);
 
  private:
+  bool has_stragglers() const;
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::array<std::vector<Offer>, 2> offers_;  ///< Used in turn.
   std::vector<bool> is_waiting_;
+  std::vector<bool> has_left_;
   int arrived_ = 0;
   uint64_t meetings_ = 0;
   std::string closed_because_;

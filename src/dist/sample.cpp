@@ -96,10 +96,11 @@ void sample(const View& logits, const Layout& layout, const PerRow<uint64_t>& se
   agree(kCheck, layout.communicator(), logits.device, context, [&] {
     std::string description = check_part(kCheck, "logits", logits, layout);
     check_layout(layout);
-    check_arrays(logits, sample_shape({nullptr, logits.dtype, shape}), seeds, out);
+    check_arrays(logits, sample_shape(whole_of(logits, layout)), seeds, out);
     scalars = read_settings(parameters, seeds, steps, options);
-    parameters.for_each_array(
-        [&](const View& array) { description += ", " + describe_alike(array, context); });
+    parameters.for_each_array([&](const char* name, const View& array) {
+      description += fmt::format(", {} {}", name, describe_alike(array, context));
+    });
     const auto& [seed, step, temperature, top_k, top_p, min_p] = scalars;
     return fmt::format("{}, with scalars {} {} {} {} {} {}", description, seed, step, temperature,
                        top_k, top_p, min_p);
@@ -122,7 +123,7 @@ void sample(const View& logits, const Layout& layout, const PerRow<uint64_t>& se
     batch.best_logits = memory.get(0);
     batch.best_columns = memory.get(1);
     batch.cuts = memory.get<Cut>(2);
-    batch.first_column = layout.partition().box(layout.communicator().rank()).offset.back();
+    batch.first_column = layout.box().offset.back();
 
     Dims one_a_row = out.shape;
     one_a_row.push_back(1);

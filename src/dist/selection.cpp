@@ -61,8 +61,7 @@ class Tournament {
         own_(site, x.dtype, local_shape()) {
     if (own_.values.size() == 0) return;
     select(x, own_.values.shape[axis], own_);
-    take(site, x, axis, own_.indices, own_.values,
-         layout.partition().box(layout.communicator().rank()).offset[axis]);
+    take(site, x, axis, own_.indices, own_.values, layout.box().offset[axis]);
   }
 
   void finish(const MutableView* values, const MutableView& indices) const {
@@ -107,10 +106,6 @@ class Tournament {
   Select select_;
   Entries own_;
 };
-
-View whole_of(const View& x, const Layout& layout) {
-  return {nullptr, x.dtype, layout.partition().shape(), x.device};
-}
 
 }  // namespace
 

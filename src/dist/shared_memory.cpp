@@ -10,27 +10,13 @@
 #include <random>
 #include <sstream>
 
+#include "core/descriptor.h"
 #include "core/slice.h"
 
 namespace samebits::dist {
 namespace {
 
 constexpr int64_t kHugePage = 2 << 20;
-
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  ~Descriptor() {
-    if (number_ >= 0) close(number_);
-  }
-  Descriptor(const Descriptor&) = delete;
-  Descriptor& operator=(const Descriptor&) = delete;
-
-  int get() const { return number_; }
-
- private:
-  int number_;
-};
 
 /// Null if it fails. It starts on a huge page's boundary, so that those can back it.
 std::shared_ptr<std::byte> map(const Descriptor& file, int64_t bytes) {
@@ -77,7 +63,9 @@ std::vector<std::shared_ptr<std::byte>> map_each_others(const Check& check, Tran
   std::random_device random;
   const std::string name = fmt::format("samebits-{:08x}{:08x}", random(), random());
   const Descriptor file(memfd_create(name.c_str(), MFD_CLOEXEC));
-  const auto own = is_allowed ? fill_and_map(file, bytes) : nullptr;
+  // Nothing limits such a file, so filling too large a one would get a process killed.
+  const bool fits = bytes <= sysconf(_SC_PHYS_PAGES) * sysconf(_SC_PAGESIZE) / transport.size();
+  const auto own = is_allowed && fits ? fill_and_map(file, bytes) : nullptr;
   const auto offers = transport.all_gather(
       check, own ? fmt::format("/proc/{}/fd/{} {} {}", getpid(), file.get(), name, bytes) : "");
   if (std::ranges::any_of(offers, &std::string::empty)) return {};

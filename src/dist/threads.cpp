@@ -41,7 +41,7 @@ class ThreadTransport final : public Transport {
     std::vector<std::string> messages;
     for (const Offer& offer :
          rendezvous_->meet(check, rank_, {message}, Rendezvous::OnClose::Throw)) {
-      if (!offer.message) check.value_error("the same call on every rank", "others");
+      if (!offer.message) refuse_other_calls(check);
       messages.push_back(*offer.message);
     }
     return messages;
@@ -49,6 +49,7 @@ class ThreadTransport final : public Transport {
 
   void start(const Site& site, const Exchange& exchange) override {
     const auto offers = step(site, {.exchange = &exchange}, Rendezvous::OnClose::Throw);
+    if (!std::ranges::all_of(offers, &Offer::exchange)) refuse_other_calls(site.check);
     std::exception_ptr failure;
     try {
       on_backend(site.check, site.device, site.context,
@@ -61,12 +62,13 @@ class ThreadTransport final : public Transport {
 
   void finish(const Site& /*site*/) override {}
 
-  std::span<const MutableView> share(const Site& site, const View& x,
+  std::span<const MutableView> share(const Site& site, uint64_t purpose, const View& x,
                                      const MutableView& out) override {
-    const auto offers = step(site, {.x = x, .out = out}, Rendezvous::OnClose::Throw);
+    const auto offers =
+        step(site, {.purpose = purpose, .x = x, .out = out}, Rendezvous::OnClose::Throw);
     results_.clear();
     for (const Offer& offer : offers) {
-      if (!offer.x || !offer.out) site.check.value_error("the same call on every rank", "others");
+      if (!offer.out || offer.purpose != purpose) refuse_other_calls(site.check);
       results_.push_back(*offer.out);
     }
     for (int other = 0; other < size(); ++other)
@@ -78,7 +80,7 @@ class ThreadTransport final : public Transport {
     step(site, {.failure = std::move(failure)}, Rendezvous::OnClose::KeepWaiting);
   }
 
-  bool always_shares() const override { return true; }
+  bool always_shares(Device /*device*/) const override { return true; }
 
   std::shared_ptr<void> allocate(const Check& /*check*/, int64_t bytes) override {
     return heap_memory(bytes);
@@ -164,10 +166,10 @@ void ThreadGroup::run(int rank, const std::function<void(const Communicator&)>& 
   try {
     body(Communicator(std::make_shared<ThreadTransport>(rendezvous_, rank)));
   } catch (...) {
-    abort(reason);
+    rendezvous_->leave(rank, reason);
     throw;
   }
-  abort(reason);
+  rendezvous_->leave(rank, reason);
 }
 
 void ThreadGroup::abort(const std::string& reason) const { rendezvous_->close(reason); }

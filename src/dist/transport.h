@@ -38,6 +38,10 @@ struct Site {
   const Context& context;
 };
 
+[[noreturn]] inline void refuse_other_calls(const Check& check) {
+  check.value_error("the same call on every rank", "others");
+}
+
 inline std::shared_ptr<void> heap_memory(int64_t bytes) {
   return {::operator new(bytes), [](void* memory) { ::operator delete(memory); }};
 }
@@ -63,13 +67,14 @@ class Transport {
   virtual Mailboxes* mailboxes() { return nullptr; }
 
   /// Every rank's `out`, once all are ready to be written, if the ranks can reach them all.
-  /// Otherwise none, on every rank. They last until the next call of this.
-  virtual std::span<const MutableView> share(const Site& site, const View& x,
+  /// Otherwise none, on every rank. They last until the next call of this. Ranks that could
+  /// reach them all throw unless they give the same `purpose`.
+  virtual std::span<const MutableView> share(const Site& site, uint64_t purpose, const View& x,
                                              const MutableView& out) = 0;
   /// A barrier, after which the writes to shared results are seen. It then throws `failure`, if
   /// set.
   virtual void settle(const Site& site, std::exception_ptr failure) = 0;
-  virtual bool always_shares() const { return false; }
+  virtual bool always_shares(Device /*device*/) const { return false; }
 
   /// Host memory that `share` can use.
   virtual std::shared_ptr<void> allocate(const Check& check, int64_t bytes) = 0;

@@ -37,7 +37,7 @@ constexpr int64_t kRows = 601;
 constexpr int64_t kColumns = 333;
 
 std::vector<int32_t> positions_in(const Layout& layout, int32_t factor) {
-  const Box box = layout.partition().box(layout.communicator().rank());
+  const Box box = layout.box();
   std::vector<int32_t> values;
   for (int64_t row = box.offset[0]; row < box.offset[0] + box.shape[0]; ++row) {
     for (int64_t column = box.offset[1]; column < box.offset[1] + box.shape[1]; ++column)

@@ -167,6 +167,9 @@ def check_disagreements(comm, arrays):
         dist.Plan(whole, whole, like=None if is_odd else x)
     with sb.checked(), pytest.raises(ValueError, match="the same call on every rank"):
         dist.embedding(arrays.put([int(is_odd)]), x, whole)
+    share = {"min_p" if is_odd else "top_p": arrays.put([0.5, 0.5])}
+    with pytest.raises(ValueError, match=r"top_p float64 .* on rank 0, but .* min_p float64"):
+        dist.sample(x, whole, seeds=arrays.put([1, 2]), steps=0, **share)
     with pytest.raises(
         dist.ReplicaMismatch, match=rf"x\['b'\] on rank {last} differs from rank 0's"
     ):
@@ -175,6 +178,35 @@ def check_disagreements(comm, arrays):
         dist.fingerprint({"ab"[is_odd]: x}, comm)
     with pytest.raises(ValueError, match="cover it, got ones with 4 of its 6 elements"):
         dist.fingerprint(x, comm, sb.Shard((3, 2), (0, 0)))
+
+
+def check_pieces_that_start_together(comm, arrays):
+    """Rows that overlap in memory give two peers messages of one address and different lengths."""
+    if comm.size != 4:
+        return
+    src = dist.Layout(comm, (2, 5), [dist.Split(0, [2, 0]), dist.Split(1, [5, 0])], (2, 2))
+    dst = dist.Layout(comm, (2, 5), [dist.Split(0), dist.Split(1, [2, 3])], (2, 2))
+    memory = arrays.upload(np.arange(7).view(np.uint8))
+    x = arrays.view(memory, np.dtype("i8"), src.local_shape, 0, (2, 1))
+    expected = [[0, 1], [2, 3, 4], [2, 3], [4, 5, 6]][comm.rank]
+    arrays.assert_equal(dist.reshard(x, src, dst), np.array([expected]))
+
+
+def check_plans_that_differ_write_nothing(comm, _):
+    out = comm.empty(1000, "f8")
+    is_shared = any("directly" in s or "shared" in s for s in whole_from_rows(comm, 8).steps)
+    if comm.size == 1 or not is_shared:
+        return
+    plans, sizes = [whole_from_rows(comm, n) for n in (100, 2)], (100, 2)
+    out[:], turn = 0, int(comm.rank == 1)
+    with pytest.raises(ValueError, match="expected the same call on every rank, got others"):
+        plans[turn](np.ones(sizes[turn]), out[: sizes[turn] * comm.size])
+    assert not out.any()
+
+
+def whole_from_rows(comm, rows_each):
+    layouts = [dist.Layout(comm, [rows_each * comm.size], [p]) for p in (dist.Split(0), ALL)]
+    return dist.Plan(*layouts, like=np.ones(1))
 
 
 CHECKS = [
@@ -186,6 +218,8 @@ CHECKS = [
     check_operators,
     check_sampling,
     check_disagreements,
+    check_pieces_that_start_together,
+    check_plans_that_differ_write_nothing,
 ]
 
 

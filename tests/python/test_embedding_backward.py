@@ -51,6 +51,15 @@ def test_counts_round_every_level_of_the_tree(arrays):
     arrays.assert_equal(result, reference_embedding.backward(ids, grad, 20))
 
 
+@pytest.mark.parametrize("counts", [[1024], [1025], [63, 64, 65, 1, 129, 700]], ids=str)
+def test_counts_round_the_most_that_a_gpu_doesnt_sort(arrays, counts):
+    rng = np.random.default_rng(0)
+    ids = rng.permutation(np.repeat(np.arange(len(counts)), counts))
+    grad = rng.standard_normal((len(ids), 300), np.float32)
+    result = sb.embedding_backward(arrays.put(ids), arrays.put(grad), 7)
+    arrays.assert_equal(result, reference_embedding.backward(ids, grad, 7))
+
+
 @pytest.mark.parametrize("columns", [1023, 2056])
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 def test_wide_rows(arrays, dtype, columns):

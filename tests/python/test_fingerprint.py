@@ -104,7 +104,7 @@ def test_large_column_shards(arrays, columns, fill):
     assert str(sb.fingerprint(arrays.put(x, Layout(order=(0, 1))))) == token
 
 
-@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "c16"])
+@pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16"])
 @pytest.mark.parametrize("shape", [(3, 40_001), (40_001, 3), (48, 1001), (333, 334)], ids=str)
 def test_large_transposed_and_spaced_arrays(arrays, shape, dtype):
     x = random_bits(np.random.default_rng(0), shape, dtype)
@@ -112,6 +112,13 @@ def test_large_transposed_and_spaced_arrays(arrays, shape, dtype):
     expected = sb.fingerprint(x, shard)  # Other tests hold contiguous arrays to the reference.
     for layout in (Layout(order=(0, 1)), Layout(steps=(1, 2)), Layout((0, 1), (-1, 3))):
         assert sb.fingerprint(arrays.put(x, layout), shard) == expected
+
+
+@pytest.mark.parametrize("width", [1, 2, 4, 8])
+def test_narrow_shards_of_all_ones(arrays, width):
+    x, shard = np.full((3_000_001, width), 255, np.uint8), sb.Shard((3_000_001, 24), (0, 8))
+    halves = [sb.Shard(shard.shape, (row, 8)) for row in (0, 1000)]
+    assert sb.fingerprint(arrays.put(x), shard) == sum(sb.fingerprint([x[:1000], x[1000:]], halves))
 
 
 def test_broadcast_and_many_axes(arrays):

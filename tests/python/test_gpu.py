@@ -184,6 +184,10 @@ def test_bernoulli_follows_pytorchs_generator_bit_for_bit(dtype):
             "embedding_backward: expected ids in [0, 9), got -5 at flat position 777",
         ),
         (
+            "ids[7] = 9; sb.embedding_backward(ids[:100], p.view(100, 100), 9)",
+            "embedding_backward: expected ids in [0, 9), got 9 at flat position 7",
+        ),
+        (
             "ids[777] = 3; sb.embedding_bag(ids, p.view(100, 100), ids)",
             "embedding_bag: expected an offset in [3, 10000], got 0 at position 778",
         ),
@@ -211,6 +215,37 @@ def test_checked_reaches_the_ranks_and_leaves_the_gpu_usable():
     with sb.checked(), pytest.raises(IndexError, match="got 2 at flat position 1"):
         dist.run_threads(2, lambda comm: sb.embedding(ids, table))
     assert sb.embedding(ids[:1], table).tolist() == [[0, 1]]
+
+
+def test_a_plans_scratch_outlasts_its_run_on_another_stream():
+    def body(comm):
+        x, side = torch.ones(1 << 16, device="cuda"), torch.cuda.Stream()
+        layouts = (dist.Layout(comm, x.shape, [p]) for p in (dist.Partial(), dist.Broadcast()))
+        plan = dist.Plan(*layouts, like=x)
+        assert plan.scratch_bytes > 0
+        side.wait_stream(torch.cuda.current_stream())
+        with torch.cuda.stream(side):
+            torch.cuda._sleep(200_000_000)
+            total = plan(x)
+        del plan
+        torch.cuda.current_stream().synchronize()
+        assert side.query()
+        assert (total == 2).all()
+
+    dist.run_threads(2, body)
+
+
+def test_complex_rows_need_no_alignment_between_ranks():
+    cupy = pytest.importorskip("cupy")
+    table, ids = cupy.arange(12).astype("c8").reshape(4, 3) * 1j, cupy.array([3, 0])
+
+    def body(comm):
+        out = cupy.empty(13, "f4")[1:].view("c8").reshape(2, 3)
+        layout = dist.Layout(comm, table.shape, [dist.Split(0)])
+        return dist.embedding(ids, table[2 * comm.rank :][:2], layout, out=out).get()
+
+    for found in dist.run_threads(2, body):
+        assert found.tolist() == table[ids].tolist()
 
 
 def test_devices_dont_mix():

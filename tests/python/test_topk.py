@@ -40,7 +40,7 @@ def awkward_rows(rng, length, dtype):
 @pytest.mark.parametrize("length", [2049, 50_257])
 def test_long_rows(arrays, dtype, length):
     x = awkward_rows(np.random.default_rng(0), length, dtype)
-    check(arrays, x, [1, 32, 33, 50, 1024, 1025, length - 1])
+    check(arrays, x, [1, 32, 33, 50, 1024, 1025, min(4608, length), length - 1])
     check(arrays, x[0], [2, 50])
 
 
@@ -52,10 +52,17 @@ def test_rows_that_are_mostly_the_least_integer(arrays, dtype):
 
 
 def test_one_very_long_row(arrays):
-    check(arrays, np.random.default_rng(1).integers(0, 10**5, 1_000_003, np.int32), [7, 1000, 3000])
+    check(
+        arrays,
+        np.random.default_rng(1).integers(0, 10**5, 1_000_003, np.int32),
+        [7, 1000, 3000, 4609],
+    )
 
 
-@pytest.mark.parametrize(("length", "ks"), [(5, [2, 5]), (256, [8, 64, 65]), (1500, [40, 1100])])
+@pytest.mark.parametrize(
+    ("length", "ks"),
+    [(5, [2, 5]), (256, [8, 64, 65]), (1500, [40, 256, 257, 289, 577, 1100, 1153])],
+)
 def test_many_rows(arrays, length, ks):
     check(arrays, np.random.default_rng(2).integers(0, 999, (1201, length)).astype("f2"), ks)
 

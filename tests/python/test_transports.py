@@ -41,7 +41,7 @@ def test_threads(library, ranks, check):
         pytest.param("Open MPI", 2, "mpi cpu huge", marks=slow),
         pytest.param("Open MPI", 2, "mpi cpu huge shared", marks=slow),
         pytest.param("torchrun", 2, "gloo cpu huge", marks=slow),
-        pytest.param("Open MPI", 3, "mpi cuda suite", marks=gpu),
+        pytest.param("Open MPI", 4, "mpi cuda suite", marks=gpu),
         pytest.param("Open MPI", 4, "nccl cuda suite+graph shared", marks=gpu),
         pytest.param("torchrun", 2, "torch-nccl cuda suite+graph+huge", marks=gpu),
     ],

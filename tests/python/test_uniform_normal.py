@@ -57,6 +57,27 @@ def test_frozen_vectors_bind_the_reference(case):
     assert hashlib.md5(values.tobytes()).hexdigest() == case["md5"]
 
 
+@pytest.mark.parametrize("layout", [Layout(), Layout(offset=1), Layout(padding=3)], ids=str)
+@pytest.mark.parametrize(
+    ("shape", "whole", "offset"),
+    [
+        ((90_001,), (90_001,), (0,)),
+        ((5, 20_000), (5, 2**32), (0, 8)),
+        ((11, 600, 16), (12, 700, 32), (1, 3, 16)),
+        ((900, 7, 12), (900, 9, 36), (0, 1, 24)),
+        ((3, 6000, 5), (3, 7000, 11), (0, 9, 3)),
+    ],
+    ids=str,
+)
+@pytest.mark.parametrize("dtype", FLOATS[1:], ids=str)
+def test_large_boxes(arrays, dtype, shape, whole, offset, layout):
+    arrays.assert_writes(
+        lambda out: sb.uniform(generator=sb.Generator(2), shard=sb.Shard(whole, offset), out=out),
+        reference_random.uniform(0, 1, dtype, 2, 0, reference.positions(shape, whole, offset)),
+        layout,
+    )
+
+
 @pytest.mark.parametrize("columns", [1, 2, 7, 64, 1001, 50_001])
 @pytest.mark.parametrize("layout", [Layout(), Layout(padding=8)], ids=["dense", "padded"])
 def test_one_ranks_part_of_a_trillion_elements(arrays, columns, layout):

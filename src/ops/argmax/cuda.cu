@@ -7,6 +7,7 @@
 #include <optional>
 
 #include "core/scratch.h"
+#include "cuda/async_copy.cuh"
 #include "cuda/indexer.cuh"
 #include "cuda/launch.cuh"
 #include "ops/argmax/kernels.h"
@@ -39,11 +40,7 @@ struct Job {
 template <class T, Nan kNan, int kCount>
 __global__ void __launch_bounds__(kMaxTeam, kResidentTeams)
     scan_kernel(const __grid_constant__ Job job) {
-  const uint32_t lanes = 1U << job.team_shift;
-  const uint32_t lane = threadIdx.x & (lanes - 1);
-  // Teams past the end repeat the last task, so that warps stay whole for the shuffles.
-  const int64_t team = cuda::thread_in_grid() >> job.team_shift;
-  const int64_t task = min(team, job.tasks - 1);
+  const auto [lanes, lane, task, is_writer] = Team(job.team_shift, job.tasks);
   const auto [part, row] =
       job.winners == nullptr ? cuda::Division{0, task} : job.row_count.divide(task);
   const int64_t first = part * job.part_length;
@@ -53,7 +50,7 @@ __global__ void __launch_bounds__(kMaxTeam, kResidentTeams)
   cuda::wait_for_turn();
   const Best<T> best =
       best_of_team(scan_part<kNan, kCount>(values, job.step, length, lane, lanes), lanes);
-  if (lane != 0 || team != task) return;
+  if (!is_writer) return;
   const Candidate<> winner{best.key, first + best.index};
   if (job.winners == nullptr) {
     job.results.write(job.rows(task)[Search::kOut], winner);
@@ -134,7 +131,7 @@ Tuning tune(const Search& search, int multiprocessors) {
 
   // A short row gains from packets only if it has no ragged ends.
   const uint64_t ragged_bytes = (reinterpret_cast<uintptr_t>(search.data) | search.length * size |
-                                 cuda::stride_bits(search.rows, Search::kIn) * size) %
+                                 search.rows.stride_bits(Search::kIn) * size) %
                                 16;
   const bool packs = search.step == 1 && (ragged_bytes == 0 || search.length >= 128);
   const int packet_elements = packs ? static_cast<int>(16 / size) : 1;

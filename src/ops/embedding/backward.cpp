@@ -1,3 +1,6 @@
+#include <type_traits>
+
+#include "ops/embedding/few_ids.h"
 #include "ops/embedding/gradient.h"
 #include "samebits/embedding.h"
 
@@ -20,6 +23,20 @@ void check_grad(const View& ids, const View& grad) {
   }
 }
 
+template <class Backend>
+void sum_few(const Backend& backend, const View& ids, const View& grad, uint64_t num_rows,
+             HeldRows held, const GradientOutput& out) {
+  const Flattened flat_ids(backend, ids);
+  const Flattened rows(backend, grad, 1);
+  out.prepare(backend);
+  run(backend, grad.dtype,
+      FewIds{Numbers(flat_ids.view()),
+             num_rows,
+             held,
+             rows.view(),
+             {.matrix = View(*out.dense), .accumulates = out.accumulates}});
+}
+
 void backward(const View& ids, const View& grad, int64_t num_rows, GradientOutput out,
               const EmbeddingBackwardOptions& options, const Context& context) {
   check_grad(ids, grad);
@@ -39,6 +56,11 @@ void backward(const View& ids, const View& grad, int64_t num_rows, GradientOutpu
 
   on_backend(kCheck, grad.device, context, [&](const auto& backend) {
     if (out.sparse != nullptr) backend.require_waitable();
+    if constexpr (std::is_same_v<decltype(backend), const Cuda&>) {
+      if (out.dense != nullptr && !backend.checks_values() &&
+          are_few(ids.size(), grad.shape.back()))
+        return sum_few(backend, ids, grad, num_rows, held, out);
+    }
     const Terms terms(kCheck, backend, ids, num_rows, held);
     const Flattened rows(backend, grad, 1, /*gathers_rows=*/true);
     write_gradient(kCheck, backend, terms, rows.view(), out, [](const SortedTerms& sorted) {

@@ -26,7 +26,7 @@ struct LookupRows {
             out + at[Lookup::kOut]};
   }
 
-  /// `table.row` checks its own bounds, so a bad id touches nothing before the trap.
+  /// `table.row` checks its own bounds, so a bad id touches nothing out of bounds before the trap.
   __device__ cuda::RowEnds resolve(const Ticket& ticket) const {
     return {table.row(ticket.id, ticket.column_offset), ticket.to, from_step};
   }
@@ -56,8 +56,8 @@ struct LookupRows {
 void run(const Cuda& backend, const Lookup& lookup) {
   const uint64_t address_bits = reinterpret_cast<uintptr_t>(lookup.table.data) |
                                 reinterpret_cast<uintptr_t>(lookup.out) | lookup.table.row_step |
-                                lookup.width | cuda::stride_bits(lookup.moves, Lookup::kColumns) |
-                                cuda::stride_bits(lookup.moves, Lookup::kOut);
+                                lookup.width | lookup.moves.stride_bits(Lookup::kColumns) |
+                                lookup.moves.stride_bits(Lookup::kOut);
   visit_bits(lookup.ids.dtype.size(), [&]<class Id>(Tag<Id>) {
     const LookupRows<Id> rows{address(lookup.ids),
                               lookup.out,

@@ -26,6 +26,12 @@ struct GradientOutput {
     check.output(out, {rows, grad.shape.back()}, grad.device);
     check_disjoint(check, out, inputs);
   }
+
+  /// Rows that no id names get zeros.
+  template <class Backend>
+  void prepare(const Backend& backend) const {
+    if (dense != nullptr && !accumulates && dense->size() > 0) backend.clear(*dense);
+  }
 };
 
 /// The positions of ids in the order of their rows, with a segment for each row.
@@ -70,7 +76,7 @@ struct Summands {
 template <class Backend, class Describe>
 void write_gradient(const Check& check, const Backend& backend, const Terms& terms,
                     const View& grad, const GradientOutput& out, Describe describe) {
-  if (out.dense != nullptr && !out.accumulates && out.dense->size() > 0) backend.clear(*out.dense);
+  out.prepare(backend);
   std::optional<SortedTerms> sorted;
   segments::Segments rows{};
   if (terms.count() > 0 && terms.skipped_row() > 0) rows = sorted.emplace(backend, terms).rows();

@@ -75,19 +75,4 @@ SAMEBITS_SHARED constexpr uint32_t limb_of(uint64_t residue, int limb) {
   return (residue >> (kLimbBits * limb)) & ((1U << kLimbBits) - 1);
 }
 
-struct LimbSums {
-  SAMEBITS_SHARED Residues total() const {
-    Residues result;
-    for (int lane = 0; lane < kLanes; ++lane) {
-      __uint128_t sum = 0;
-      for (int limb = 0; limb < kLimbs; ++limb)
-        sum += __uint128_t{sums[lane][limb]} << (kLimbBits * limb);
-      result.lanes[lane] = reduce(sum);
-    }
-    return result;
-  }
-
-  uint64_t sums[kLanes][kLimbs];
-};
-
 }  // namespace samebits::ops::fingerprint

@@ -5,14 +5,12 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 #include "ops/fingerprint/arith.h"
-#include "ops/fingerprint/grids.h"
+#include "ops/fingerprint/jobs.h"
 
 namespace samebits::ops::fingerprint {
-
-inline constexpr int kPacketBytes = 16;
-inline constexpr int kLoadsInFlight = 7;
 
 struct Column {
   const std::byte* packet;  ///< In the first row.
@@ -155,6 +153,52 @@ __device__ Residues sum_column(const Column& column, const Residues* weights,
   for (; row + kLoadsInFlight <= end; row += kLoadsInFlight) add_batch(kLoadsInFlight);
   add_batch(end - row);
   return sums.total();
+}
+
+/// Loads are narrow, so many more have to be in flight.
+template <class Bits>
+__device__ Residues sum_elements(const Column& column, const Residues* weights) {
+  constexpr int kWords = ceil_div(sizeof(Bits), kWordBytes);
+  constexpr int kBatch = 4 / kWords * Products::kRoom;
+  Products sums[kWords][kLanes];
+  const std::byte* element = column.packet;
+  const auto add_batch = [&](int row, int count) {
+    std::conditional_t<kWords == 1, uint32_t, uint64_t> loaded[kBatch] = {};
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i, element += column.step) {
+      if (i < count) loaded[i] = *reinterpret_cast<const Bits*>(element);
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      if (i >= count) break;
+      const Residues weight = weights[row + i];
+#pragma unroll
+      for (int k = 0; k < kWords * kLanes; ++k) {
+        Products& sum = sums[k / kLanes][k % kLanes];
+        if (i % Products::kRoom == 0) sum.make_room();
+        sum.add(static_cast<uint32_t>(uint64_t{loaded[i]} >> (k / kLanes * 32)),
+                weight.lanes[k % kLanes]);
+      }
+    }
+  };
+  int row = 0;
+#pragma unroll 1
+  for (; row + kBatch <= column.rows; row += kBatch) add_batch(row, kBatch);
+  add_batch(row, column.rows - row);
+
+  const auto word = [&](int i) { return Residues{{sums[i][0].residue(), sums[i][1].residue()}}; };
+  return kWords == 1 ? word(0) * Residues::of(1U << (8 * column.skipped))
+                     : word(0) + word(kWords - 1) * roots();
+}
+
+/// `sum_column`, where each row is one element, as in a transposed array.
+__device__ inline Residues sum_elements(const Column& column, const Residues* weights) {
+  switch (column.end) {
+    case 1: return sum_elements<uint8_t>(column, weights);
+    case 2: return sum_elements<uint16_t>(column, weights);
+    case 4: return sum_elements<uint32_t>(column, weights);
+    default: return sum_elements<uint64_t>(column, weights);
+  }
 }
 
 }  // namespace samebits::ops::fingerprint

@@ -1,4 +1,4 @@
-// Cuts grids into columns, one a thread, and adds up their sums.
+// Adds up the threads' columns of each job.
 
 #include <algorithm>
 #include <list>
@@ -15,25 +15,7 @@
 namespace samebits::ops::fingerprint {
 namespace {
 
-constexpr int kThreads = 256;
-constexpr int kResidentBlocks = 2;
-constexpr int64_t kLineBytes = 128;
-/// The rows that a thread is meant to have. Rounding may double them.
-constexpr int kMaxDepth = 640;
-
 __device__ const Powers kDevicePowers;
-
-struct Job {
-  Grid grid;
-  uint32_t alignment;  ///< A row's columns start at the multiple of this that is before it.
-  uint32_t columns;
-  uint32_t spacing;  ///< Between a thread's rows. The threads sweep through memory side by side.
-  uint32_t depth;    ///< The most rows that a thread has.
-};
-
-__host__ __device__ int64_t thread_count(const Job& job) {
-  return job.grid.planes.count * job.spacing * job.columns;
-}
 
 template <bool kIsRagged>
 __device__ Residues sum_for_thread(const Job& job, int64_t thread, const Residues* row_weights) {
@@ -64,15 +46,17 @@ __device__ Residues sum_for_thread(const Job& job, int64_t thread, const Residue
                       static_cast<int>(max(-start, int64_t{0})),
                       static_cast<int>(min(grid.width - start, int64_t{kPacketBytes})),
                       static_cast<int>(position % kWordBytes)};
-  return sum_column<kIsRagged>(column, row_weights, grid.bounds()) *
-         kDevicePowers(position / kWordBytes);
+  const Residues sum = kIsRagged && job.alignment == 1
+                           ? sum_elements(column, row_weights)
+                           : sum_column<kIsRagged>(column, row_weights, grid.bounds());
+  return sum * kDevicePowers(position / kWordBytes);
 }
 
 /// Each block writes its sum straight to the host, so that a call is one launch.
 template <class Table, bool kIsRagged>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     sum_kernel(const __grid_constant__ Table table, Residues* results) {
-  __shared__ uint4 weight_memory[2 * kMaxDepth];
+  __shared__ uint4 weight_memory[2 * kTargetDepth];
   auto* row_weights = reinterpret_cast<Residues*>(weight_memory);
   __shared__ uint32_t block_sums[kLanes * kLimbs];
   const int index = table.find(blockIdx.x);
@@ -94,10 +78,15 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
   }
   __syncthreads();
   if (threadIdx.x != 0) return;
-  LimbSums limbs{};
+  Residues total;
 #pragma unroll
-  for (int i = 0; i < kLanes * kLimbs; ++i) limbs.sums[i / kLimbs][i % kLimbs] = block_sums[i];
-  reinterpret_cast<uint4*>(results)[blockIdx.x] = bit_copy<uint4>(limbs.total());
+  for (int lane = 0; lane < kLanes; ++lane) {
+    __uint128_t whole = 0;
+    for (int limb = 0; limb < kLimbs; ++limb)
+      whole += __uint128_t{block_sums[lane * kLimbs + limb]} << (kLimbBits * limb);
+    total.lanes[lane] = reduce(whole);
+  }
+  reinterpret_cast<uint4*>(results)[blockIdx.x] = bit_copy<uint4>(total);
 }
 
 /// Where the blocks' sums land, and whose they are.
@@ -109,8 +98,7 @@ class BlockSums {
   void collect(const Cuda& backend, const Table& table, Launch launch) {
     auto& memory = memory_.emplace_back(backend, table.tasks * int64_t{sizeof(Residues)});
     auto* results = reinterpret_cast<Residues*>(memory.data());
-    launch(results);
-    memory.mark_written(backend);
+    memory.write(backend, [&] { launch(results); });
     for (int i = 0; i < table.size; ++i) {
       const int64_t array = table.jobs[i].grid.array;
       const Residues* end = results + (i + 1 < table.size ? table.first_task[i + 1] : table.tasks);
@@ -148,88 +136,9 @@ class BlockSums {
   std::vector<Residues> totals_;
 };
 
-/// The OR of where rows start: in memory, or with `&Axis::global_step` in the global tensor.
-int64_t start_bits(const Grid& grid, int64_t first, int64_t Axis::* step) {
-  return first | (grid.rows.count > 1 ? grid.rows.*step : 0) |
-         (grid.planes.count > 1 ? grid.planes.*step : 0);
-}
-
-int64_t address_bits(const Grid& grid) {
-  return start_bits(grid, reinterpret_cast<intptr_t>(grid.data), &Axis::step);
-}
-
-bool is_ragged(const Grid& grid) {
-  return (address_bits(grid) | grid.width) % kPacketBytes != 0 ||
-         start_bits(grid, grid.position, &Axis::global_step) % kWordBytes != 0;
-}
-
-/// Rows this far apart lie alike within `alignment` bytes of memory, and within the global words.
-int64_t period_of(const Grid& grid, int64_t alignment) {
-  return std::max(alignment / std::gcd(grid.rows.step, alignment),
-                  kWordBytes / std::gcd(grid.rows.global_step, kWordBytes));
-}
-
-/// Warps drift apart, so a line that two of them share is fetched twice. Given rows enough, each
-/// keeps its place in the lines, and given width enough, it starts on one.
-bool follows_lines(const Grid& grid) { return grid.rows.count >= 32 * period_of(grid, kLineBytes); }
-
-int64_t alignment_of(const Grid& grid) {
-  return follows_lines(grid) && grid.width >= 8 * kLineBytes ? kLineBytes : kPacketBytes;
-}
-
-int64_t columns_of(const Grid& grid) {
-  const int64_t alignment = alignment_of(grid);
-  const int64_t most_skipped = alignment - std::gcd(address_bits(grid), alignment);
-  return ceil_div(most_skipped + grid.width, alignment) * (alignment / kPacketBytes);
-}
-
-Job plan(const Grid& grid, int64_t depth) {
-  const int64_t period = period_of(grid, follows_lines(grid) ? kLineBytes : kPacketBytes);
-  const int64_t spacing =
-      std::min(std::max<int64_t>(grid.rows.count / depth / period, 1) * period, grid.rows.count);
-  const int64_t columns = columns_of(grid);
-  return {grid, static_cast<uint32_t>(alignment_of(grid)), static_cast<uint32_t>(columns),
-          static_cast<uint32_t>(spacing),
-          static_cast<uint32_t>(ceil_div(grid.rows.count, spacing))};
-}
-
-int64_t block_count(const Job& job) { return ceil_div(thread_count(job), kThreads); }
-
-/// Blocks are long, which spreads their set-up thin, so they must fill whole waves. One grid can be
-/// cut to fit exactly. The blocks of many differ in length, and need more waves to even out.
-int64_t choose_depth(const Cuda& backend, std::span<const Grid> grids) {
-  constexpr int64_t kWavesForMany = 6;
-  int64_t packets = 0;
-  int64_t most_packets = 0;
-  for (const Grid& grid : grids) {
-    const int64_t count = columns_of(grid) * grid.rows.count * grid.planes.count;
-    packets += count;
-    most_packets = std::max(most_packets, count);
-  }
-  const int64_t wave = int64_t{backend.multiprocessors()} * kResidentBlocks * kThreads;
-  const int64_t fewest_waves = packets - most_packets < packets / 256 ? 1 : kWavesForMany;
-  const int64_t waves = std::max(fewest_waves, ceil_div(packets, wave * kMaxDepth));
-  return std::max<int64_t>(ceil_div(packets, waves * wave), kLoadsInFlight);
-}
-
 template <bool kIsRagged>
 void add_grids(const Cuda& backend, std::span<const Grid> grids, BlockSums& sums) {
-  if (grids.empty()) return;
-  const int64_t depth = choose_depth(backend, grids);
-  std::vector<Job> jobs;
-  jobs.reserve(grids.size());
-  for (const Grid& grid : grids) {
-    // A job's threads are counted in 32 bits.
-    Job job = plan(grid, depth);
-    const int64_t most_planes =
-        std::max<int64_t>(UINT32_MAX / (int64_t{job.spacing} * job.columns), 1);
-    for (int64_t first = 0; first < grid.planes.count; first += most_planes) {
-      job.grid.data = grid.data + first * grid.planes.step;
-      job.grid.position = grid.position + first * grid.planes.global_step;
-      job.grid.planes.count = std::min(most_planes, grid.planes.count - first);
-      jobs.push_back(job);
-    }
-  }
+  const std::vector<Job> jobs = plan_jobs(grids, backend.multiprocessors());
   cuda::for_each_table<Job>(jobs, block_count, [&]<class Table>(const Table& table) {
     sums.collect(backend, table, [&](Residues* results) {
       cuda::launch(backend, sum_kernel<Table, kIsRagged>, {table.tasks, kThreads}, table, results);

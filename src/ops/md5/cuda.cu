@@ -1,9 +1,9 @@
 // A thread a stream. Read directly, each thread's 16 bytes would be a request of their own, so a
 // warp copies whole lines of its 32 streams into shared memory, ahead of the hashing.
 
+#include "cuda/async_copy.cuh"
 #include "cuda/job_table.cuh"
 #include "cuda/launch.cuh"
-#include "cuda/packet.cuh"
 #include "ops/md5/arith.h"
 #include "ops/md5/streams.h"
 
@@ -34,6 +34,7 @@ __device__ void absorb_lines(States& state, const std::byte* data, int64_t lines
 #pragma unroll
   for (int i = 0; i < kLinePackets; ++i) {
     const auto source = __shfl_sync(kWholeWarp, reinterpret_cast<uintptr_t>(data), i, kLinePackets);
+    // By way of `data`, so that the compiler still knows that it points to global memory.
     sources[i] = data + (source - reinterpret_cast<uintptr_t>(data)) + 16 * packet;
     source_lines[i] = __shfl_sync(kWholeWarp, own_lines, i, kLinePackets);
   }

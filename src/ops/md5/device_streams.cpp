@@ -89,8 +89,9 @@ class Ring {
 
   void fetch(const Cuda& backend, const Stream& stream, int64_t offset) {
     const int64_t end = std::min(offset + piece_, stream.size);
-    pack(backend, *stream.array, stream.begin + offset, stream.begin + end, slot(offset).data());
-    slot(offset).mark_written(backend);
+    slot(offset).write(backend, [&] {
+      pack(backend, *stream.array, stream.begin + offset, stream.begin + end, slot(offset).data());
+    });
   }
 
   int64_t piece_;
@@ -165,15 +166,15 @@ std::vector<Md5Digest> hash(const Cuda& backend, std::span<const Parts> jobs) {
   if (!host_streams.streams.empty()) downloads.emplace(backend);
   if (downloads && gpu_jobs.empty()) return hash_on_host(downloads->backend(), host_streams);
 
-  const Scratch on_gpu(backend, gpu_count * int64_t{sizeof(Md5Digest)});
-  start_on_gpu(backend, gpu_jobs, on_gpu.get<Md5Digest>());
+  cuda::PinnedBlock results(backend, gpu_count * int64_t{sizeof(Md5Digest)});
+  auto* from_gpu = reinterpret_cast<Md5Digest*>(results.data());
+  results.write(backend, [&] { start_on_gpu(backend, gpu_jobs, from_gpu); });
   std::vector<Md5Digest> from_host;
   if (downloads) from_host = hash_on_host(downloads->backend(), host_streams);
-  std::vector<Md5Digest> from_gpu(gpu_count);
-  backend.copy_now(from_gpu.data(), on_gpu.get(), from_gpu.size() * sizeof(Md5Digest));
+  results.wait();
 
   std::vector<Md5Digest> digests;
-  std::array next{from_gpu.begin(), from_host.begin()};
+  std::array next{from_gpu, from_host.data()};
   for (size_t i = 0; i < jobs.size(); ++i) {
     auto& first = next.at(for_host[i] ? 1 : 0);
     digests.insert(digests.end(), first, first + jobs[i].count());

@@ -27,27 +27,25 @@ inline constexpr int kThreads = 256;
 /// For each thread. They share the cost of finding their place.
 inline constexpr int kGroups = 4;
 
-template <class Sampler, class Finish>
+template <class Sampler, class Finish, class Offsets>
 __device__ void fill_group(const Drawer<Sampler>& drawer, const Finish& finish,
                            const typename Finish::In* in, typename Finish::Out* out,
-                           const Groups& groups, const Walk<4>::Offsets& at) {
-  const uint64_t position = groups.first_position + at[kPosition];
+                           const Groups& groups, const Walk<4>::Offsets& base, const Offsets& at) {
+  const uint64_t position = groups.first_position + base[kPosition] + at[kPosition];
   const auto skipped = static_cast<int>(position % kGroupWords);
-  const int begin = at[kColumn] == 0 ? skipped : 0;
-  const auto end =
-      static_cast<int>(min(groups.length - at[kColumn] + skipped, int64_t{kGroupWords}));
+  const int64_t column = base[kColumn] + at[kColumn];
+  const int begin = column == 0 ? skipped : 0;
+  const auto end = static_cast<int>(min(groups.length - column + skipped, int64_t{kGroupWords}));
   if (end <= 0) return;
-  in += at[kIn] - skipped * groups.in_step;
-  out += at[kOut] - skipped * groups.out_step;
+  in += base[kIn] + at[kIn] - skipped * groups.in_step;
+  out += base[kOut] + at[kOut] - skipped * groups.out_step;
 
   typename Finish::In values[kGroupWords] = {};
 #pragma unroll
   for (int k = 0; HasInput<Finish> && k < kGroupWords; ++k) {
     if (k >= begin && k < end) values[k] = in[k * groups.in_step];
   }
-  const uint64_t group = position / kGroupWords;
-  const auto drawn = drawer.draw(drawer.counter(), static_cast<uint32_t>(group),
-                                 static_cast<uint32_t>(group >> 32));
+  const auto drawn = drawer.draw(drawer.counter(), position / kGroupWords);
 #pragma unroll
   for (int k = 0; k < kGroupWords; ++k) {
     if (k >= begin && k < end) out[k * groups.out_step] = finish(drawn[k], values[k]);
@@ -60,12 +58,21 @@ __global__ void __launch_bounds__(kThreads)
                 const typename Finish::In* in, typename Finish::Out* out,
                 const __grid_constant__ Groups groups) {
   const int64_t first = int64_t{blockIdx.x} * kThreads * kGroups;
-  const auto count = static_cast<uint32_t>(min(groups.count - first, int64_t{kThreads} * kGroups));
-  const auto locate = groups.places.near(first);
+  const auto count = static_cast<int>(min(groups.count - first, int64_t{kThreads} * kGroups));
   cuda::wait_for_turn();
+  groups.places.with_near(first, count, [&](const auto& base, const auto& locate) {
 #pragma unroll 1
-  for (uint32_t i = threadIdx.x; i < count; i += kThreads)
-    fill_group(drawer, finish, in, out, groups, locate(i));
+    for (auto i = static_cast<int>(threadIdx.x); i < count; i += kThreads)
+      fill_group(drawer, finish, in, out, groups, base, locate(i));
+  });
+}
+
+/// The most groups that a row touches. `stride_bits` is the OR of the steps between rows'
+/// positions.
+inline int64_t groups_in_row(int64_t length, int64_t first_position, uint64_t stride_bits) {
+  const int64_t most_skipped =
+      stride_bits % kGroupWords == 0 ? first_position % kGroupWords : kGroupWords - 1;
+  return ceil_div(most_skipped + length, kGroupWords);
 }
 
 /// Nothing, unless this kernel suits the fill.
@@ -80,8 +87,7 @@ inline std::optional<Groups> groups_of(const Fill& fill) {
 
   const int last = rows.rank() - 1;
   const int64_t length = std::exchange(rows.shape[last], 1);
-  rows.shape[last] =
-      groups_in_row(length, fill.positions.first, cuda::stride_bits(rows, kPosition));
+  rows.shape[last] = groups_in_row(length, fill.positions.first, rows.stride_bits(kPosition));
   rows.strides[kColumn][last] = 1;
   for (Dims& strides : rows.strides) strides[last] *= kGroupWords;
   return Groups{rows.size(), fill.positions.first,

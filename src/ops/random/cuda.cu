@@ -1,5 +1,5 @@
-// A block fills a tile of the local array, in packets of 16 bytes. If the tile is whole groups in
-// a row, each thread draws its own packets' groups. Otherwise the block first draws the tile into
+// A block fills a tile of the local array, in packets of 16 bytes. If its packets are whole
+// groups, each thread draws its own packets' groups. Otherwise the block first draws the tile into
 // shared memory, so that memory is still written in whole packets however the shard's rows fall.
 
 #include <algorithm>
@@ -16,6 +16,9 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kResidentBlocks = 5;
 
+/// Without shared memory if the arrays are contiguous and aligned, and each packet is whole groups.
+enum class Route : uint8_t { kOneRow, kWholeGroups, kShared };
+
 template <class Sampler, class Finish>
 struct Job {
   using Drawn = typename Sampler::Drawn;
@@ -24,13 +27,13 @@ struct Job {
 
   static constexpr int kElements =
       std::max<int>(16 / std::max(sizeof(In), sizeof(Out)), kGroupWords);
-  /// Packets per thread, which share the cost of finding their place.
   static constexpr bool kIsLight = sizeof(Drawn) < 8 && !MayReject<Sampler>;
+  /// Packets per thread, which share the cost of finding their place.
   static constexpr int kPackets = kIsLight ? 8 / std::clamp<int>(sizeof(In), 2, 4) : 1;
   static constexpr int kTile = kThreads * kPackets * kElements;
-  /// One over a thread's share: a tile then takes one pass, and an odd count spreads over the
-  /// banks.
-  static constexpr int kSlotGroups = kPackets * kElements / kGroupWords + 1;
+  /// What a thread draws of a tile: an odd count of groups, which spreads over the banks.
+  static constexpr int kShare = (kPackets * kElements / kGroupWords | 1) * kGroupWords;
+  static_assert(kTile <= cuda::RunIndexer<2>::kMostNear);
 
   using DrawnPacket = cuda::Packet<Drawn, kElements>;
   using InPacket = cuda::Packet<In, kElements>;
@@ -41,8 +44,8 @@ struct Job {
   const In* in;
   Out* out;
   int64_t size;
-  int64_t first_group;  ///< Negative unless the arrays are contiguous, aligned, and start a group.
-  bool has_packets;     ///< Whether every packet is contiguous and aligned in both arrays.
+  Route route;
+  bool has_packets;  ///< Whether every packet is contiguous and aligned in both arrays.
   cuda::RunIndexer<2> offsets;
   Rows rows;
 };
@@ -97,9 +100,11 @@ __device__ int packet_start(int packet) {
   return (packet * kThreads + static_cast<int>(threadIdx.x)) * J::kElements;
 }
 
-/// For a whole tile whose groups all have the same high word.
-template <class J, class Finish>
-__device__ void fill_directly(const J& job, const Finish& finish, int64_t first, uint64_t group) {
+/// For a whole tile whose groups all have the same high word. `groups_to(i)` counts them from the
+/// tile's first, `group`, to that of its element i.
+template <class J, class Finish, class GroupsTo>
+__device__ void fill_directly(const J& job, const Finish& finish, int64_t first, uint64_t group,
+                              GroupsTo groups_to) {
   typename J::InPacket in[J::kPackets] = {};
 #pragma unroll
   for (int p = 0; HasInput<Finish> && p < J::kPackets; ++p) {
@@ -113,7 +118,7 @@ __device__ void fill_directly(const J& job, const Finish& finish, int64_t first,
 #pragma unroll
     for (int i = 0; i < J::kElements; i += kGroupWords) {
       const uint32_t group_low =
-          static_cast<uint32_t>(group) + (packet_start<J>(p) + i) / unsigned{kGroupWords};
+          static_cast<uint32_t>(group) + groups_to(packet_start<J>(p)) + i / kGroupWords;
       const auto four = job.drawer.draw(counter, group_low, static_cast<uint32_t>(group >> 32));
 #pragma unroll
       for (int k = 0; k < kGroupWords; ++k) drawn[i + k] = four[k];
@@ -127,31 +132,31 @@ __device__ void fill_directly(const J& job, const Finish& finish, int64_t first,
 }
 
 /// Elements [begin, end) of a tile, one by one, for arrays that don't move in packets.
-template <class J, class Finish>
+template <class J, class Finish, class Locate>
 __device__ void finish_elements(const J& job, const Finish& finish, const typename J::Drawn* tile,
-                                int64_t first, int begin, int end) {
-  constexpr int kBatch = 4;
-  const auto locate = job.offsets.near(first);
+                                int64_t first, const Walk<2>::Offsets& base, const Locate& locate,
+                                int begin, int end) {
+  // Loads overlap within a batch.
+  constexpr int kBatch = std::is_same_v<Locate, cuda::RunIndexer<2>::Near> ? 4 : 2;
+  const auto* in = job.in + base[kIn];
+  auto* out = job.out + base[kOut];
 #pragma unroll 1
   for (int i = begin + static_cast<int>(threadIdx.x); i < end; i += kBatch * kThreads) {
     typename J::In values[kBatch] = {};
-    int64_t places[kBatch];
+    decltype(locate(0)) places[kBatch];
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
-      const auto at = locate(min(i + k * kThreads, end - 1));
-      places[k] = at[kOut];
-      if constexpr (HasInput<Finish>) {
-        if (i + k * kThreads < end) values[k] = job.in[at[kIn]];
-      }
+      places[k] = locate(i + k * kThreads);
+      if (HasInput<Finish> && i + k * kThreads < end) values[k] = in[places[k][kIn]];
     }
 #pragma unroll
     for (int k = 0; k < kBatch; ++k) {
-      if (i + k * kThreads >= end) break;
+      if (i + k * kThreads >= end) continue;
       if constexpr (HasBadInputs<Finish>) {
         if (!typename Finish::Valid{}(values[k]))
           return verify_inputs(job, first + i + k * kThreads, 1);
       }
-      job.out[places[k]] = finish(tile[i + k * kThreads], values[k]);
+      out[places[k][kOut]] = finish(tile[i + k * kThreads], values[k]);
     }
   }
 }
@@ -171,7 +176,7 @@ __device__ void fill_through_shared_memory(const J& job, const Finish& finish, i
     in[p] = *reinterpret_cast<const typename J::InPacket*>(
         job.in + job.offsets(first + packet_start<J>(p))[kIn]);
   }
-  job.rows.draw_tile(job.drawer, first, count, tile);
+  job.rows.draw_tile(job.drawer, first, count, J::kShare, tile);
   __syncthreads();
 
   int bad_packet = -1;
@@ -190,7 +195,10 @@ __device__ void fill_through_shared_memory(const J& job, const Finish& finish, i
     if (bad_packet >= 0)
       return verify_inputs(job, first + packet_start<J>(bad_packet), J::kElements);
   }
-  if (in_packets < count) finish_elements(job, finish, tile, first, in_packets, count);
+  if (in_packets == count) return;
+  job.offsets.with_near(first, count, [&](const auto& base, const auto& locate) {
+    finish_elements(job, finish, tile, first, base, locate, in_packets, count);
+  });
 }
 
 template <class Sampler, class Finish>
@@ -200,11 +208,21 @@ __global__ void __launch_bounds__(kThreads,
   using J = Job<Sampler, Finish>;
   const int64_t first = int64_t{blockIdx.x} * J::kTile;
   const auto count = static_cast<int>(min(job.size - first, int64_t{J::kTile}));
-  const uint64_t group = job.first_group + first / kGroupWords;
   cuda::wait_for_turn();
-  if (job.first_group >= 0 && count == J::kTile &&
-      static_cast<uint32_t>(group) <= UINT32_MAX - J::kTile) {
-    return fill_directly(job, job.finish, first, group);
+  if (job.route == Route::kOneRow && count == J::kTile) {
+    const uint64_t group = static_cast<uint64_t>(job.rows.first_position() + first) / kGroupWords;
+    if (static_cast<uint32_t>(group) <= UINT32_MAX - J::kTile)
+      return fill_directly(job, job.finish, first, group,
+                           [](uint32_t i) { return i / kGroupWords; });
+  } else if (job.route == Route::kWholeGroups && count == J::kTile) {
+    const cuda::RunIndexer<1>::Near near(job.rows.positions(), first, J::kTile);
+    const uint64_t group =
+        static_cast<uint64_t>(job.rows.first_position() + near.first()[0]) / kGroupWords;
+    const int64_t span = near(J::kTile - 1)[0];
+    if (near.is_valid() && static_cast<uint32_t>(group) + span <= UINT32_MAX) {
+      return fill_directly(job, job.finish, first, group,
+                           [&](int i) { return static_cast<uint32_t>(near(i)[0]) / kGroupWords; });
+    }
   }
   fill_through_shared_memory(job, job.finish, first, count);
 }
@@ -216,7 +234,7 @@ bool moves_in_packets(const void* data, Walk<2> walk, Array array) {
     return false;
   if (walk.rank() == 1) return true;
   const uint64_t length = walk.pop_run();
-  return (length | cuda::stride_bits(walk, array)) % kElements == 0;
+  return (length | walk.stride_bits(array)) % kElements == 0;
 }
 
 template <class Sampler, class Finish>
@@ -229,22 +247,23 @@ void launch_fill(const Cuda& backend, const Fill& fill, const Sampler& sampler,
       return across::launch(backend, fill, *groups, drawer, finish);
   }
   const Walk<2> arrays(fill.out.shape, fill.in.strides, fill.out.strides);
-  const Walk<1> positions(fill.out.shape, fill.positions.strides);
+  const Rows rows(fill.out.shape, fill.positions);
   const bool has_packets =
       moves_in_packets<typename J::OutPacket, J::kElements>(fill.out.data, arrays, kOut) &&
       (!HasInput<Finish> ||
        moves_in_packets<typename J::InPacket, J::kElements>(fill.in.data, arrays, kIn));
-  const bool is_direct = has_packets && arrays.rank() == 1 && positions.rank() == 1 &&
-                         positions.run_stride(0) == 1 && fill.positions.first % kGroupWords == 0;
+  Route route = Route::kShared;
+  if (has_packets && arrays.rank() == 1 && rows.has_whole_groups(J::kElements))
+    route = rows.is_one_row() ? Route::kOneRow : Route::kWholeGroups;
   const J job{drawer,
               finish,
               static_cast<const typename J::In*>(fill.in.data),
               static_cast<typename J::Out*>(fill.out.data),
               fill.out.size(),
-              is_direct ? fill.positions.first / kGroupWords : -1,
+              route,
               has_packets,
               cuda::RunIndexer<2>(arrays),
-              Rows(fill.out.shape, fill.positions, J::kSlotGroups)};
+              rows};
   cuda::launch(backend, fill_kernel<Sampler, Finish>, {ceil_div(job.size, J::kTile), kThreads},
                job);
 }

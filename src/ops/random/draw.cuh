@@ -5,7 +5,8 @@
 #include <cstdint>
 
 #include "core/philox.h"
-#include "cuda/indexer.cuh"
+#include "cuda/packet.cuh"
+#include "cuda/run_indexer.cuh"
 #include "ops/random/kernels.h"
 
 namespace samebits::ops::random {
@@ -29,6 +30,11 @@ struct Drawer {
     } else {
       return sample(counter, group_low, group_high);
     }
+  }
+
+  __device__ __forceinline__ std::array<Drawn, kGroupWords> draw(uint64_t counter,
+                                                                 uint64_t group) const {
+    return draw(counter, static_cast<uint32_t>(group), static_cast<uint32_t>(group >> 32));
   }
 
   __device__ std::array<Drawn, kGroupWords> search(Philox::Group block) const {
@@ -66,84 +72,111 @@ struct Drawer {
   RandomState state;
 };
 
-/// The most groups that a row touches. `stride_bits` is the OR of the steps between rows'
-/// positions.
-inline int64_t groups_in_row(int64_t length, int64_t first_position, uint64_t stride_bits) {
-  const int64_t most_skipped =
-      stride_bits % kGroupWords == 0 ? first_position % kGroupWords : kGroupWords - 1;
-  return ceil_div(most_skipped + length, kGroupWords);
-}
-
-/// A shard as rows of consecutive global positions. Each row has the same number of slots, for as
-/// many groups as a row can touch. A slot's groups share the cost of finding their place.
+/// A shard as rows of consecutive global positions.
 class Rows {
  public:
-  Rows(const Dims& shape, const Positions& positions, int64_t most_slot_groups)
-      : Rows(Walk<1>(shape, positions.strides), positions.first, most_slot_groups) {}
+  Rows(const Dims& shape, const Positions& positions)
+      : Rows(in_rows(Walk<1>(shape, positions.strides)), positions.first) {}
+
+  /// Whether each `count` elements, from the first on, are whole groups of one row.
+  bool has_whole_groups(int64_t count) const {
+    return start_bits_ % kGroupWords == 0 && length_bits_ % count == 0;
+  }
+  bool is_one_row() const { return length_bits_ == 0; }
+
+  __device__ int64_t first_position() const { return first_position_; }
+  /// The others' positions, counted from that one.
+  __device__ const cuda::RunIndexer<1>& positions() const { return positions_; }
 
   /// Puts what is drawn for `count` elements from `first` on in `tile`. The whole block calls it.
   template <class Sampler>
-  __device__ void draw_tile(const Drawer<Sampler>& drawer, int64_t first, int count,
+  __device__ void draw_tile(const Drawer<Sampler>& drawer, int64_t first, int count, int share,
                             typename Sampler::Drawn* tile) const {
-    const auto [first_row, first_column] = length_.divide(first);
-    // Counting from the tile's own row and column keeps the rest in 32 bits, however long rows are.
-    const auto in_first_row = static_cast<int>(min(length_.value() - first_column, int64_t{count}));
-    const auto length = static_cast<int>(min(length_.value(), int64_t{count}));
-    const uint32_t first_row_slots = slot_words_.divide(in_first_row + 2 + slot_words()).quotient;
+    if (length_bits_ != 0 || start_bits_ % kGroupWords != 0)
+      return draw_ragged(drawer, first, count, share, tile);
+    using Group = cuda::Packet<typename Sampler::Drawn, kGroupWords>;
     const uint64_t counter = drawer.counter();
-
-    for (uint32_t slot = threadIdx.x;; slot += blockDim.x) {
-      // The row's part of the tile, its first position, and this slot's number within it.
-      int begin = 0;
-      int end = in_first_row;
-      uint32_t row = 0;
-      uint32_t number = slot;
-      if (slot >= first_row_slots) {
-        const auto [later_rows, later_number] = slots_.divide(slot - first_row_slots);
-        row = later_rows + 1;
-        number = later_number;
-        begin = in_first_row + static_cast<int>(later_rows) * length;
-        end = min(begin + length, count);
-        if (begin + static_cast<int>(number) * slot_words() - 3 >= count || begin >= count) return;
-      }
-      const uint64_t position =
-          first_position_ + starts_(first_row + row)[0] + (row == 0 ? first_column : 0);
-      const int skipped = static_cast<int>(number) * slot_words();
-      int at = skipped - static_cast<int>(position % kGroupWords);
-      uint64_t group = position / kGroupWords + skipped / unsigned{kGroupWords};
-      const int stop = min(at + slot_words(), end - begin);
-#pragma unroll 1
-      for (; at < stop; at += kGroupWords, ++group) {
-        const auto drawn =
-            drawer.draw(counter, static_cast<uint32_t>(group), static_cast<uint32_t>(group >> 32));
+    const uint64_t first_group = static_cast<uint64_t>(first_position_ + first) / kGroupWords;
+#pragma unroll 2
+    for (uint32_t i = threadIdx.x; i * kGroupWords < count; i += blockDim.x) {
+      const auto drawn = drawer.draw(counter, first_group + i);
+      Group group{};
 #pragma unroll
-        for (int k = 0; k < kGroupWords; ++k) {
-          if (static_cast<uint32_t>(at + k) < static_cast<uint32_t>(end - begin))
-            tile[begin + at + k] = drawn[k];
-        }
-      }
+      for (int k = 0; k < kGroupWords; ++k) group.set(k, drawn[k]);
+      reinterpret_cast<Group*>(tile)[i] = group;
     }
   }
 
  private:
-  Rows(Walk<1> walk, int64_t first_position, int64_t most_slot_groups)
+  Rows(Walk<1> walk, int64_t first_position)
       : first_position_(first_position),
-        length_(walk.run_stride(0) == 1 ? walk.pop_run() : 1),
-        starts_(walk) {
-    const int64_t groups =
-        groups_in_row(length_.value(), first_position, cuda::stride_bits(walk, 0));
-    const int64_t slots = ceil_div(groups, most_slot_groups);
-    slots_ = cuda::SmallDivisor(slots);
-    slot_words_ = cuda::SmallDivisor(ceil_div(groups, slots) * kGroupWords);
+        positions_(walk),
+        length_bits_(walk.rank() == 1 ? 0 : walk.run_length()) {
+    walk.pop_run();
+    start_bits_ = first_position | walk.stride_bits(0);
   }
 
-  __device__ int slot_words() const { return static_cast<int>(slot_words_.value()); }
+  /// A shard of one column has rows of one element.
+  static Walk<1> in_rows(Walk<1> walk) {
+    if (walk.run_stride(0) != 1) walk.append_unit_axis();
+    return walk;
+  }
+
+  /// Each thread draws the groups that begin in its `share` of the elements.
+  template <class Sampler>
+  __device__ void draw_ragged(const Drawer<Sampler>& drawer, int64_t first, int count, int share,
+                              typename Sampler::Drawn* tile) const {
+    const int begin = static_cast<int>(threadIdx.x) * share;
+    if (begin >= count) return;
+    const int64_t length = positions_.run_length().value();
+    auto [row, column] = positions_.run_length().divide(first + begin);
+    const auto most_width = static_cast<int>(min(length, int64_t{count}));
+
+    // The tile has `left` elements from `to` on. The first `width` are in this row, and the next
+    // group starts at `at` in them.
+    auto* to = tile + begin;
+    int left = count - begin;
+    auto width = static_cast<int>(min(length - column, int64_t{left}));
+    int at = 0;
+    uint64_t group = 0;
+    const auto start_row = [&](int64_t skipped) {
+      const uint64_t position = first_position_ + positions_.run_start(row)[0] + skipped;
+      at = -static_cast<int>(position % kGroupWords);
+      group = position / kGroupWords;
+    };
+    const auto step = [&] {
+      at += kGroupWords;
+      ++group;
+    };
+    start_row(column);
+    if (at < 0 && column > 0 && begin > 0) step();
+
+    // One loop, so that a warp stays together though its threads' rows end at different times.
+    const uint64_t counter = drawer.counter();
+    const int for_others = max(left - share, 0);
+#pragma unroll 1
+    for (int stop = min(width, share);; step()) {
+      if (at >= stop) {
+        to += width;
+        left -= width;
+        if (left <= for_others) return;
+        width = min(most_width, left);
+        stop = min(width, left - for_others);
+        ++row;
+        start_row(0);
+      }
+      const auto drawn = drawer.draw(counter, group);
+#pragma unroll
+      for (int k = 0; k < kGroupWords; ++k) {
+        if (static_cast<uint32_t>(at + k) < static_cast<uint32_t>(width)) to[at + k] = drawn[k];
+      }
+    }
+  }
 
   int64_t first_position_;
-  cuda::Divisor length_;
-  cuda::Indexer<1> starts_;
-  cuda::SmallDivisor slots_{1};
-  cuda::SmallDivisor slot_words_{1};
+  cuda::RunIndexer<1> positions_;
+  uint64_t length_bits_;     ///< A row's length, or 0 if there is only one.
+  uint64_t start_bits_ = 0;  ///< The OR of the rows' first positions.
 };
 
 }  // namespace samebits::ops::random

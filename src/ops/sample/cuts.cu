@@ -53,7 +53,8 @@ void find_cuts(const Cuda& backend, DType dtype, const Batch& batch) {
   const auto parts = static_cast<int>(std::bit_floor<uint64_t>(
       std::clamp<int64_t>(std::min(room, batch.length / kLeastPart), 1, most)));
   cuda::Grid grid = topk::select_grid(
-      batch.rows * parts, topk::select_threads(batch.length, batch.rows >= 8 * multiprocessors));
+      batch.rows * parts,
+      topk::select_threads(batch.length, topk::are_many(batch.rows, multiprocessors)));
   grid.cluster_blocks = parts;
   visit_float(dtype, [&]<class T>(Tag<T>) {
     using Rank = std::conditional_t<sizeof(T) == 8, topk::WideRank, uint64_t>;

@@ -9,7 +9,8 @@
 #include "core/philox.h"
 #include "core/scratch.h"
 #include "cuda/indexer.cuh"
-#include "ops/argmax/scan.cuh"
+#include "cuda/packet.cuh"
+#include "ops/argmax/team.cuh"
 #include "ops/sample/kernels.h"
 
 namespace samebits::ops::sample {
@@ -81,11 +82,8 @@ template <class T>
 __global__ void __launch_bounds__(kThreads, kResidentBlocks)
     draw_kernel(const __grid_constant__ Job job) {
   const Batch& batch = job.batch;
-  const uint32_t lanes = 1U << job.team_shift;
-  const uint32_t lane = threadIdx.x & (lanes - 1);
-  // Teams past the end repeat the last task, so that warps stay whole for the shuffles.
-  const int64_t team = cuda::thread_in_grid() >> job.team_shift;
-  const int64_t task = min(team, batch.rows * job.parts.value() - 1);
+  const auto [lanes, lane, task, is_writer] =
+      argmax::Team(job.team_shift, batch.rows * job.parts.value());
   const auto [number, part] = job.parts.divide(task);
   cuda::wait_for_turn();
 
@@ -96,7 +94,7 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
                         part * lanes + lane, job.parts.value() * lanes);
   }
   best = argmax::best_of_team(best, lanes);
-  if (lane != 0 || team != task) return;
+  if (!is_writer) return;
   if (job.winners == nullptr) {
     job.out[job.out_offsets(batch.first_result + number)[0]] = static_cast<int32_t>(best.index);
   } else {

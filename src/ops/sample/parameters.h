@@ -31,7 +31,7 @@ class Parameters {
       view.strides = Dims::filled(out_.rank(), 0);
     }
     kCheck.has_shape(name, view, out_.shape);
-    arrays_.at(count_++).emplace(array, view);
+    arrays_.at(count_++) = Given{name, array, view};
     return unused;
   }
 
@@ -39,24 +39,30 @@ class Parameters {
   void give_arrays(const Backend& backend, Batch& batch) {
     for (size_t i = 0; i < count_; ++i) {
       if (const auto& array = arrays_.at(i))
-        batch.*array->first = Numbers(flat_.at(i).emplace(backend, array->second).view());
+        batch.*array->member = Numbers(flat_.at(i).emplace(backend, array->view).view());
     }
   }
 
-  /// Calls `visit(view)` for each parameter that is an array.
+  /// Calls `visit(name, view)` for each parameter that is an array.
   template <class Visitor>
   void for_each_array(Visitor visit) const {
     for (const auto& array : arrays_) {
-      if (array) visit(array->second);
+      if (array) visit(array->name, array->view);
     }
   }
 
  private:
   static constexpr size_t kMost = 6;
 
+  struct Given {
+    const char* name;
+    Numbers Batch::* member;
+    View view;
+  };
+
   const MutableView& out_;
   size_t count_ = 0;
-  std::array<std::optional<std::pair<Numbers Batch::*, View>>, kMost> arrays_;
+  std::array<std::optional<Given>, kMost> arrays_;
   std::array<std::optional<Flattened>, kMost> flat_;
 };
 

@@ -15,8 +15,9 @@ constexpr int kThreads = 128;
 /// Where the count of segments is only a limit, most blocks would start just to find nothing to do.
 constexpr int64_t kMaxBlocksPerMultiprocessor = 48;
 
+/// What the kernels of every level are given.
 template <class T, class Value, int kColumns>
-struct Kernel {
+struct Levels {
   using Values = cuda::Packet<Value, kColumns>;
 
   /// A node's number among those of its level, and this thread's first column.
@@ -67,11 +68,11 @@ struct Kernel {
 };
 
 template <class T, class Fold, int kColumns>
-__device__ void reduce_leaf(const Kernel<T, typename Fold::Value, kColumns>& kernel,
+__device__ void reduce_leaf(const Levels<T, typename Fold::Value, kColumns>& levels,
                             const Fold& fold, const Node& leaf, int64_t column) {
   constexpr int kBatch = sizeof(T) * kColumns < 16 ? 8 : 4;
   using Packet = cuda::Packet<T, kColumns>;
-  const Reduction& job = kernel.job;
+  const Reduction& job = levels.job;
   cuda::Packet<typename Fold::Value, kColumns> values;
 #pragma unroll
   for (auto& value : values.words) value = Fold::identity();
@@ -103,53 +104,53 @@ __device__ void reduce_leaf(const Kernel<T, typename Fold::Value, kColumns>& ker
       }
     }
   }
-  kernel.finish(leaf, column, values);
+  levels.finish(leaf, column, values);
 }
 
 template <class T, class Fold, int kColumns>
 __global__ void __launch_bounds__(kThreads, 8)
-    leaves_kernel(const __grid_constant__ Kernel<T, typename Fold::Value, kColumns> kernel,
+    leaves_kernel(const __grid_constant__ Levels<T, typename Fold::Value, kColumns> levels,
                   const Fold fold, int64_t windows) {
-  const Segments& segments = kernel.job.segments;
+  const Segments& segments = levels.job.segments;
   cuda::wait_for_turn();
   const int64_t size = segments.size();
   for (int64_t thread = cuda::thread_in_grid(); size > 0; thread += int64_t{gridDim.x} * kThreads) {
-    const auto [unit, column] = kernel.place(thread);
+    const auto [unit, column] = levels.place(thread);
     if (unit >= windows + size) return;
     // Windows go first: their leaves are full, so they take longest.
     std::optional<Node> leaf;
     if (unit < windows) {
       const int64_t owner = segments.holding(unit * kFanIn);
-      if (column == 0) kernel.partials.owners[unit] = owner;
+      if (column == 0) levels.partials.owners[unit] = owner;
       leaf = segments.later_leaf(owner, unit * kFanIn);
     } else {
       leaf = segments.node(unit - windows, 0, kFanIn);
     }
-    if (leaf) reduce_leaf(kernel, fold, *leaf, column);
+    if (leaf) reduce_leaf(levels, fold, *leaf, column);
   }
 }
 
 template <class T, class Fold, int kColumns>
 __global__ void __launch_bounds__(kThreads)
-    parents_kernel(const __grid_constant__ Kernel<T, typename Fold::Value, kColumns> kernel,
+    parents_kernel(const __grid_constant__ Levels<T, typename Fold::Value, kColumns> levels,
                    int64_t child_span) {
   constexpr int kBatch = 128 / sizeof(typename Fold::Value) / kColumns > 4 ? 8 : 4;
-  const Segments& segments = kernel.job.segments;
-  const auto [unit, column] = kernel.place(cuda::thread_in_grid());
+  const Segments& segments = levels.job.segments;
+  const auto [unit, column] = levels.place(cuda::thread_in_grid());
   const int64_t term = unit * child_span;
   cuda::wait_for_turn();
   if (term >= segments.terms || segments.size() == 0) return;
-  const auto node = segments.parent(kernel.partials.owners[term / kFanIn], term, child_span);
+  const auto node = segments.parent(levels.partials.owners[term / kFanIn], term, child_span);
   if (!node) return;
 
-  auto values = kernel.partial(node->slot(node->first), column);
+  auto values = levels.partial(node->slot(node->first), column);
 #pragma unroll 1
   for (int64_t first = node->first + child_span; first < node->end; first += kBatch * child_span) {
     decltype(values) children[kBatch];
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
       const int64_t child = first + i * child_span;
-      if (child < node->end) children[i] = kernel.partial(node->slot(child), column);
+      if (child < node->end) children[i] = levels.partial(node->slot(child), column);
     }
 #pragma unroll
     for (int i = 0; i < kBatch; ++i) {
@@ -159,7 +160,7 @@ __global__ void __launch_bounds__(kThreads)
         values.words[j] = Fold::combine(values.words[j], children[i].words[j]);
     }
   }
-  kernel.finish(*node, column, values);
+  levels.finish(*node, column, values);
 }
 
 template <class T, class Fold, int kColumns>
@@ -167,7 +168,7 @@ void launch_levels(const Cuda& backend, const Fold& fold, const Reduction& job) 
   using Value = typename Fold::Value;
   std::optional<ScratchArrays<2>> memory;
   const int64_t lanes = job.source.columns / kColumns;
-  const Kernel<T, Value, kColumns> kernel{job, {backend, job, memory}, cuda::Divisor(lanes)};
+  const Levels<T, Value, kColumns> levels{job, {backend, job, memory}, cuda::Divisor(lanes)};
   const auto grid = [&](int64_t units) {
     return cuda::Grid{ceil_div(units * lanes, kThreads), kThreads};
   };
@@ -178,10 +179,10 @@ void launch_levels(const Cuda& backend, const Fold& fold, const Reduction& job) 
     leaves.blocks =
         std::min(leaves.blocks, kMaxBlocksPerMultiprocessor * backend.multiprocessors());
   }
-  cuda::launch(backend, leaves_kernel<T, Fold, kColumns>, leaves, kernel, fold, windows);
+  cuda::launch(backend, leaves_kernel<T, Fold, kColumns>, leaves, levels, fold, windows);
   for (int64_t span = kFanIn; span < segments.longest; span *= kFanIn) {
     cuda::launch(backend, parents_kernel<T, typename Fold::Combiner, kColumns>,
-                 grid(ceil_div(segments.terms, span)), kernel, span);
+                 grid(ceil_div(segments.terms, span)), levels, span);
   }
 }
 

@@ -8,18 +8,19 @@
 #include <cub/device/device_radix_sort.cuh>
 #include <cub/device/device_select.cuh>
 
-#include "core/scratch.h"
-#include "cuda/launch.cuh"
+#include "cuda/cub.cuh"
+#include "cuda/steps.cuh"
 #include "ops/segments/group.h"
 
 namespace samebits::ops::segments {
 namespace {
 
-__global__ void count_up_kernel(int64_t* positions, int64_t count) {
-  cuda::wait_for_turn();
-  const int64_t k = cuda::thread_in_grid();
-  if (k < count) positions[k] = k;
-}
+struct CountUp {
+  __device__ void operator()(int64_t k) const { positions[k] = k; }
+
+  int64_t items;
+  int64_t* positions;
+};
 
 /// All of a small job in one launch, in place of four or more.
 template <int kThreads, int kItems>
@@ -89,20 +90,14 @@ template <int kThreads, int kItems>
 bool group_in_block(const Cuda& backend, const Grouping& job, int key_bits) {
   if (job.count >= int64_t{kThreads} * kItems || key_bits > 32) return false;
   constexpr int kBytes = sizeof(typename InBlock<kThreads, kItems>::Memory);
-  static_assert(kBytes <= 99 << 10, "the most that every GPU gives a block");
-  const auto kernel = group_in_block_kernel<kThreads, kItems>;
-  if (kBytes > 48 << 10) {
-    backend.check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, kBytes),
-                  "cudaFuncSetAttribute");
-  }
-  cuda::launch(backend, kernel, {1, kThreads, kBytes}, job, key_bits);
+  cuda::launch(backend, group_in_block_kernel<kThreads, kItems>, {1, kThreads, kBytes}, job,
+               key_bits);
   return true;
 }
 
 }  // namespace
 
 void group(const Cuda& backend, Grouping& job) {
-  constexpr int kThreads = 256;
   const int key_bits = std::max<int>(std::bit_width<uint64_t>(job.dropped), 1);
   if (group_in_block<128, 5>(backend, job, key_bits) ||
       group_in_block<256, 17>(backend, job, key_bits) ||
@@ -110,29 +105,17 @@ void group(const Cuda& backend, Grouping& job) {
     return;
   cub::DoubleBuffer keys(job.keys[0], job.keys[1]);
   cub::DoubleBuffer positions(job.positions[0], job.positions[1]);
-  // With no memory, CUB only says how much it needs.
-  const auto sort = [&](void* memory, size_t bytes) {
-    backend.check(cub::DeviceRadixSort::SortPairs(memory, bytes, keys, positions, job.count, 0,
-                                                  key_bits, backend.stream()),
-                  "a sort");
-    return bytes;
-  };
-  const auto find_bounds = [&](void* memory, size_t bytes) {
-    backend.check(
-        cub::DeviceSelect::If(memory, bytes, thrust::counting_iterator<int64_t>(0), job.bounds,
-                              job.bound_count, job.count + 1, job, backend.stream()),
-        "a selection");
-    return bytes;
-  };
-  const size_t bytes = std::max(sort(nullptr, 0), find_bounds(nullptr, 0));
-  const Scratch memory(backend, static_cast<int64_t>(bytes));
-
-  cuda::launch(backend, count_up_kernel, {ceil_div(job.count, kThreads), kThreads},
-               job.positions[0], job.count);
-  sort(memory.get(), bytes);
+  cuda::run_step(backend, CountUp{job.count, job.positions[0]});
+  cuda::run_cub(backend, "a sort", [&](void* memory, size_t& bytes) {
+    return cub::DeviceRadixSort::SortPairs(memory, bytes, keys, positions, job.count, 0, key_bits,
+                                           backend.stream());
+  });
   job.keys = {keys.Current(), keys.Alternate()};
   job.positions = {positions.Current(), positions.Alternate()};
-  find_bounds(memory.get(), bytes);
+  cuda::run_cub(backend, "a selection", [&](void* memory, size_t& bytes) {
+    return cub::DeviceSelect::If(memory, bytes, thrust::counting_iterator<int64_t>(0), job.bounds,
+                                 job.bound_count, job.count + 1, job, backend.stream());
+  });
 }
 
 }  // namespace samebits::ops::segments

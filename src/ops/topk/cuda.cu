@@ -1,11 +1,14 @@
 // A warp pops the leaders of a short row one by one. A longer row takes a block, or several, which
-// each select k from a part. One more block then picks among those, or for a large k, CUB sorts
-// them.
+// each select k from a part, and then one more picks among those. The larger k is, the more it
+// takes to order them: the same block, a block of their own, or the whole GPU.
 
 #include <algorithm>
+#include <cub/block/block_merge_sort.cuh>
 #include <cub/device/device_radix_sort.cuh>
+#include <functional>
+#include <optional>
 
-#include "core/scratch.h"
+#include "cuda/cub.cuh"
 #include "cuda/indexer.cuh"
 #include "ops/topk/select.cuh"
 
@@ -15,6 +18,9 @@ namespace {
 constexpr int kThreads = 128;
 constexpr int64_t kMostPopped = 64;
 constexpr uint32_t kMostCounted = 160;
+/// For each thread of a block that merges. An odd count spreads over the banks.
+constexpr int kMergedItems = 9;
+constexpr int kMostMergingThreads = 512;
 
 template <class Rank>
 struct Job {
@@ -38,9 +44,11 @@ template <class Rank>
 struct Parts {
   int64_t count = 1;
   int64_t length;
-  int64_t quota;  ///< Ranks for each part. A part that has fewer adds zeros, which rank last.
+  int64_t quota;  ///< Ranks for each part. Only where `row_shift` is set may a part have fewer.
   Rank* finalists = nullptr;
-  int row_shift = 0;  ///< If not 0, finalists carry their row there, so that one sort does all.
+  /// If not 0, finalists carry their row there, so that one sort does all, and a part that is short
+  /// adds zeros, which rank last.
+  int row_shift = 0;
 };
 
 /// Each lane holds the best of its own elements. When that is popped, the warp finds it the next.
@@ -135,14 +143,58 @@ __global__ void __launch_bounds__(kMaxSelectThreads)
     finalists[i] = tag | (i < found ? finalists[i] : 0);
 }
 
+/// Writes the results, or if there are `leaders`, leaves each row's there in any order.
 template <class Rank>
 __global__ void __launch_bounds__(kMaxSelectThreads)
-    final_kernel(const __grid_constant__ Job<Rank> job, const Parts<Rank> parts, int rank_bits) {
+    final_kernel(const __grid_constant__ Job<Rank> job, const Parts<Rank> parts, int rank_bits,
+                 Rank* leaders) {
   const int64_t count = parts.count * parts.quota;
   const StoredRanks<Rank> source{parts.finalists + blockIdx.x * count,
                                  static_cast<uint32_t>(count)};
+  const Rank highest = ~Rank{0} >> (8 * sizeof(Rank) - rank_bits);
   cuda::wait_for_turn();
-  select_and_write(job, source, ~Rank{0} >> (8 * sizeof(Rank) - rank_bits));
+  if (leaders == nullptr) return select_and_write(job, source, highest);
+  select(source, static_cast<uint32_t>(job.k), highest, leaders + blockIdx.x * job.k);
+}
+
+template <class Rank, int kBlock>
+using MergeSort = cub::BlockMergeSort<Rank, kBlock, kMergedItems>;
+
+template <class Rank, int kBlock>
+__global__ void __launch_bounds__(kBlock)
+    merge_kernel(const __grid_constant__ Job<Rank> job, const Rank* leaders) {
+  using Sort = MergeSort<Rank, kBlock>;
+  extern __shared__ uint4 merge_memory[];
+  const auto k = static_cast<uint32_t>(job.k);
+  Rank ranks[kMergedItems];
+  cuda::wait_for_turn();
+#pragma unroll
+  for (uint32_t i = 0; i < kMergedItems; ++i) {
+    const uint32_t place = i * kBlock + threadIdx.x;
+    ranks[i] = place < k ? leaders[blockIdx.x * job.k + place] : 0;
+  }
+  Sort(*reinterpret_cast<typename Sort::TempStorage*>(merge_memory)).Sort(ranks, std::greater{});
+
+  // Neighbouring threads write neighbouring results.
+  auto* indices = reinterpret_cast<int64_t*>(merge_memory);
+  __syncthreads();
+#pragma unroll
+  for (uint32_t i = 0; i < kMergedItems; ++i)
+    indices[threadIdx.x * kMergedItems + i] = job.ranking.index(ranks[i]);
+  __syncthreads();
+  const auto row = job.rows(blockIdx.x);
+  for (uint32_t place = threadIdx.x; place < k; place += kBlock)
+    job.arrays.write(row, place, indices[place]);
+}
+
+template <class Rank, int kBlock = kMostMergingThreads>
+void merge_and_write(const Cuda& backend, const Job<Rank>& job, const Rank* leaders) {
+  if constexpr (kBlock > cuda::kWarp) {
+    if (job.k <= kBlock / 2 * kMergedItems)
+      return merge_and_write<Rank, kBlock / 2>(backend, job, leaders);
+  }
+  constexpr int kBytes = sizeof(typename MergeSort<Rank, kBlock>::TempStorage);
+  cuda::launch(backend, merge_kernel<Rank, kBlock>, {job.row_count, kBlock, kBytes}, job, leaders);
 }
 
 template <class Rank>
@@ -161,15 +213,10 @@ void sort_and_write(const Cuda& backend, const Job<Rank>& job, const Parts<Rank>
   const int64_t count = job.row_count * per_row;
   const int bits = parts.row_shift + std::bit_width<uint64_t>(job.row_count - 1);
   cub::DoubleBuffer ranks(parts.finalists, parts.finalists + count);
-  // With no memory, CUB only says how much it needs.
-  const auto sort = [&](void* memory, size_t bytes) {
-    backend.check(cub::DeviceRadixSort::SortKeysDescending(memory, bytes, ranks, count, 0, bits,
-                                                           backend.stream()),
-                  "a sort");
-    return bytes;
-  };
-  const size_t bytes = sort(nullptr, 0);
-  sort(Scratch(backend, static_cast<int64_t>(bytes)).get(), bytes);
+  cuda::run_cub(backend, "a sort", [&](void* memory, size_t& bytes) {
+    return cub::DeviceRadixSort::SortKeysDescending(memory, bytes, ranks, count, 0, bits,
+                                                    backend.stream());
+  });
   cuda::launch(backend, write_kernel<Rank>, {ceil_div(job.row_count * job.k, kThreads), kThreads},
                job, ranks.Current(), per_row, cuda::Divisor(job.k));
 }
@@ -187,7 +234,7 @@ void launch_topk(const Cuda& backend, const Selection& selection) {
   const Job<Rank> job{arrays, rows.size(),           length,
                       k,      Ranking<Rank>(length), cuda::Indexer<3>(rows)};
   const int multiprocessors = backend.multiprocessors();
-  const bool has_many_rows = job.row_count >= 8 * multiprocessors;
+  const bool has_many_rows = are_many(job.row_count, multiprocessors);
   if (has_many_rows ? k <= kMostPopped && length <= 4096 : k <= kMostPopped / 4 && length <= 1024) {
     return cuda::launch(backend, pop_kernel<T, Rank>,
                         {ceil_div(job.row_count * cuda::kWarp, kThreads), kThreads}, job);
@@ -198,22 +245,29 @@ void launch_topk(const Cuda& backend, const Selection& selection) {
   parts.count = ceil_div(length, parts.length);
   parts.quota = std::min(k, parts.length);
   const int rank_bits = 8 * sizeof(Key<T>) + job.ranking.index_bits();
-  const bool needs_sort = k > kMaxSelectThreads;
-  std::optional<Scratch> finalists;
-  if (parts.count > 1 || needs_sort) {
-    const int64_t count = job.row_count * parts.count * parts.quota * (needs_sort ? 2 : 1);
-    parts.finalists = finalists.emplace(backend, count * sizeof(Rank)).template get<Rank>();
-    parts.row_shift = needs_sort ? rank_bits : 0;
+  const bool sorts = k > kMostMergingThreads * kMergedItems;
+  const bool merges = !sorts && k > (has_many_rows ? 256 : kMaxSelectThreads);
+  const int64_t finalists = job.row_count * parts.count * parts.quota;
+  std::optional<Scratch> memory;
+  if (parts.count > 1 || sorts || merges) {
+    const int64_t spare = sorts ? finalists : merges && parts.count > 1 ? job.row_count * k : 0;
+    parts.finalists =
+        memory.emplace(backend, (finalists + spare) * sizeof(Rank)).template get<Rank>();
+    parts.row_shift = sorts ? rank_bits : 0;
   }
-  const int64_t threads = select_threads(parts.length, has_many_rows);
-  cuda::launch(backend, parts_kernel<T, Rank>,
-               select_grid(job.row_count * parts.count, std::max(threads, k)), job, parts);
-  if (needs_sort) return sort_and_write(backend, job, parts);
+  const int64_t least_threads = sorts || merges ? 0 : k;
+  const int64_t threads = std::max(select_threads(parts.length, has_many_rows), least_threads);
+  cuda::launch(backend, parts_kernel<T, Rank>, select_grid(job.row_count * parts.count, threads),
+               job, parts);
+  if (sorts) return sort_and_write(backend, job, parts);
+
+  Rank* leaders = merges ? parts.finalists + (parts.count > 1 ? finalists : 0) : nullptr;
   if (parts.count > 1) {
     cuda::launch(backend, final_kernel<Rank>,
                  select_grid(job.row_count, std::max(parts.count * k / 2, k)), job, parts,
-                 rank_bits);
+                 rank_bits, leaders);
   }
+  if (merges) merge_and_write(backend, job, leaders);
 }
 
 }  // namespace
@@ -224,7 +278,7 @@ void run(const Cuda& backend, const Selection& selection) {
   argmax::visit_ordered(selection.dtype, [&]<class T>(Tag<T>) {
     if constexpr (sizeof(T) < 8) {
       // A 16-bit key leaves room for more places than any memory has.
-      if (sizeof(T) < 4 || place_bits <= 32) return launch_topk<T, uint64_t>(backend, selection);
+      if (sizeof(T) < 4 || place_bits < 32) return launch_topk<T, uint64_t>(backend, selection);
     }
     if constexpr (sizeof(T) >= 4) launch_topk<T, WideRank>(backend, selection);
   });

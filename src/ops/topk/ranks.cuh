@@ -1,4 +1,4 @@
-// Where a kernel's ranks come from, and where they go.
+// Where a kernel's ranks come from.
 #pragma once
 
 #include <bit>

@@ -23,6 +23,8 @@ inline cuda::Grid select_grid(int64_t blocks, int64_t wanted_threads) {
   return {blocks, threads, 40 * threads};
 }
 
+inline bool are_many(int64_t rows, int multiprocessors) { return rows >= 8 * multiprocessors; }
+
 /// The threads to give a source. Among many rows, small blocks overlap each other's pauses.
 inline int64_t select_threads(int64_t length, bool has_many_rows) {
   return has_many_rows ? std::min<int64_t>(length / 16, 256) : length / 4;

@@ -3,15 +3,14 @@
 
 #include <map>
 
+#include "core/portable.h"
 #include "dist/agreement.h"
-#include "dist/operands.h"
-#include "ops/backend.h"
+#include "dist/transport.h"
 
 namespace samebits::dist {
 namespace {
 
-constexpr Check kMd5("md5");
-constexpr Check kFingerprint("fingerprint");
+constexpr Check kCheck("fingerprint");
 
 /// What differs between the ranks' parts of one tensor.
 struct Part {
@@ -44,55 +43,11 @@ Fingerprint add_parts(const NamedFingerprint& own, size_t number,
 
 }  // namespace
 
-Md5Digest md5(const View& x, const Layout& layout, const Context& context) {
-  // MD5 is serial, so the tensor passes every rank in order, a slab at a time.
-  constexpr int64_t kSlabBytes = 16 << 20;
-  const Partition& partition = layout.partition();
-  const Box whole{Dims::filled(partition.shape().size(), 0), partition.shape()};
-  const int64_t slabs =
-      std::max<int64_t>(ceil_div(size_of(whole), kSlabBytes / x.dtype.size() + 1), 1);
-  const int64_t most_bytes = part_of(whole, slabs, 0).size() * x.dtype.size();
-  std::optional<Scratch> memory;
-  agree(kMd5, layout.communicator(), x.device, context, [&] {
-    check_summable(kMd5, layout, x.dtype);
-    kMd5.input("x", x, x.device);
-    kMd5.has_shape("x", x, layout.local_shape());
-    on_backend(kMd5, x.device, context, [&](const auto& backend) {
-      backend.require_waitable();
-      memory.emplace(backend, most_bytes + 1);
-    });
-    return fmt::format("{} [{}]", to_string(x.dtype), to_string(partition));
-  });
-
-  Md5Hasher hasher;
-  std::vector<std::byte> on_host(x.device.is_cpu() ? 0 : most_bytes);
-  for (int64_t number = 0; number < slabs; ++number) {
-    const Range range = part_of(whole, slabs, number);
-    for_each_slab(whole, range.begin, range.end, [&](const Box& slab) {
-      Placed clipped(partition);
-      clipped.box = [&](int rank) { return intersection(partition.box(rank), slab); };
-      const Box own = clipped.box(layout.communicator().rank());
-      const Box held = partition.box(layout.communicator().rank());
-      const View part = size_of(own) > 0 ? Held<const void>{x, held}[own]
-                                         : View(x.data, x.dtype, own.shape, x.device);
-      const MutableView gathered(memory->get(), x.dtype, slab.shape, x.device);
-      gatherer({kMd5, x.device, context}, layout.communicator(), clipped, slab, x.dtype)
-          .run(kMd5, part, gathered, context);
-      if (x.device.is_cpu()) return hasher.update(gathered.data, gathered.bytes());
-      on_backend(kMd5, x.device, context, [&](const auto& backend) {
-        backend.copy_now(on_host.data(), gathered.data, gathered.bytes());
-      });
-      hasher.update(on_host.data(), gathered.bytes());
-    });
-  }
-  return hasher.digest();
-}
-
 std::vector<Fingerprint> fingerprint(const std::vector<NamedFingerprint>& parts,
                                      const Communicator& communicator) {
   std::vector<std::string> lines;
   std::string own;
-  agree(kFingerprint, communicator, {}, {}, [&] {
+  agree(kCheck, communicator, {}, {}, [&] {
     for (const auto& [name, fingerprint] : parts) {
       const auto [dtype, shape, covered, coverage, sum] = fingerprint.state();
       lines.push_back(fmt::format("{}: {} {}", name, dtype, to_string(shape)));
@@ -105,19 +60,19 @@ std::vector<Fingerprint> fingerprint(const std::vector<NamedFingerprint>& parts,
   // differ.
   const std::string list = fmt::format("{}", fmt::join(lines, "\n"));
   own += samebits::md5(View(list.data(), DType::UInt8, {std::ssize(list)})).hex();
-  const std::vector<std::string> messages = communicator.transport().all_gather(kFingerprint, own);
+  const std::vector<std::string> messages = communicator.transport().all_gather(kCheck, own);
   const auto has_my_list = [&](const std::string& message) {
     return message.ends_with(own.substr(parts.size() * sizeof(Part)));
   };
   if (!std::ranges::all_of(messages, has_my_list)) {
-    for (const std::string& line : lines) accept(kFingerprint, communicator, line);
+    for (const std::string& line : lines) accept(kCheck, communicator, line);
   }
 
   std::vector<Fingerprint> totals;
   std::vector<std::string> faults;
   for (size_t i = 0; i < parts.size(); ++i) {
     if (totals.emplace_back(add_parts(parts[i], i, messages, faults)).is_whole()) continue;
-    kFingerprint.value_error(
+    kCheck.value_error(
         fmt::format("shards of {} that are equal or apart, and cover it", parts[i].name),
         fmt::format("ones with {} of its {} elements in all", totals[i].covered(),
                     totals[i].shape().product()));
