@@ -28,6 +28,15 @@ struct RowBlock {
 
 void copy_rows(const RowBlock& to, const std::byte* from, int64_t from_step);
 
+/// Puts `count` elements that are `step` apart side by side in `tile`, and returns that.
+template <class T>
+const T* pack_run(const T* first, int64_t step, int64_t count, T* tile) {
+  constexpr int64_t kSize = sizeof(T);
+  copy_rows({reinterpret_cast<std::byte*>(tile), kSize, count, kSize, Stores::Cached},
+            reinterpret_cast<const std::byte*>(first), step * kSize);
+  return tile;
+}
+
 /// Row i comes from `from[i]`.
 void gather_rows(const RowBlock& to, const std::byte* const* from, Prefetcher prefetch);
 

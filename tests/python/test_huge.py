@@ -25,6 +25,8 @@ def test_argmax(device):
     assert sb.argmax(x) == SIZE - 3
     assert sb.argmax(x.view(-1, 64), 1)[-2:].tolist() == [0, 61]
     assert sb.topk(x, 3)[1].tolist() == [SIZE - 3, 0, 1]
+    for length in (2**31, 2**31 + 1):  # The CPU's ranks widen between these.
+        assert sb.topk(x[-length:], 3)[1].tolist() == [length - 3, 0, 1]
     assert sb.topk(x, 2000)[1].tolist() == [SIZE - 3, *range(1999)]
 
 

@@ -44,6 +44,13 @@ def test_long_rows(arrays, dtype, length):
     check(arrays, x[0], [2, 50])
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_every_short_length(arrays, dtype):
+    for length in range(1, 140):
+        x = awkward_rows(np.random.default_rng(length), length, dtype)
+        check(arrays, x, {1, (length + 5) // 6, length})
+
+
 @pytest.mark.parametrize("dtype", ["i2", "u4", "i8"])
 def test_rows_that_are_mostly_the_least_integer(arrays, dtype):
     x = np.full((2, 1000), np.iinfo(dtype).min, dtype)

@@ -32,13 +32,9 @@ struct Axis {
 /// Copies a rectangle of elements to `tile`, with the `inner` ones together, and returns that.
 template <class T>
 const T* pack(const T* first, Axis outer, Axis inner, T* tile) {
-  constexpr int64_t kSize = sizeof(T);
   if (outer.step == inner.count * inner.step) inner.count *= std::exchange(outer.count, 1);
-  for (int64_t i = 0; i < outer.count; ++i) {
-    auto* to = reinterpret_cast<std::byte*>(tile + i * inner.count);
-    cpu::copy_rows({to, kSize, inner.count, kSize, cpu::Stores::Cached},
-                   reinterpret_cast<const std::byte*>(first + i * outer.step), inner.step * kSize);
-  }
+  for (int64_t i = 0; i < outer.count; ++i)
+    cpu::pack_run(first + i * outer.step, inner.step, inner.count, tile + i * inner.count);
   return tile;
 }
 
@@ -51,7 +47,7 @@ HWY_NOINLINE Candidate<> scan_part(const T* row, int64_t step, int64_t begin, in
   Candidate<> best;
   for (int64_t first = begin; first < end; first += stride) {
     const int64_t count = std::min(stride, end - first);
-    if (step != 1) pack(row + first * step, {}, {count, step}, tile.data());
+    if (step != 1) cpu::pack_run(row + first * step, step, count, tile.data());
     Candidate<> found = scan<T, kNan>(step == 1 ? row + first : tile.data(), count, prefetch);
     found.index += first;
     best.merge(found);

@@ -22,10 +22,8 @@ HWY_BEFORE_NAMESPACE();
 namespace samebits::ops::sample::HWY_NAMESPACE {
 namespace {
 
-using argmax::Candidate;
-using argmax::key_of;
-using argmax::Nan;
-using topk::Beats;
+using topk::HWY_NAMESPACE::kRanking;
+using topk::HWY_NAMESPACE::order_places;
 
 constexpr int64_t kTile = 256;
 /// Clearing and summing a histogram takes about as long as ordering this many tokens.
@@ -38,46 +36,49 @@ HWY_INLINE int32_t bin_of(float z) {
   return static_cast<int32_t>((z > kHopeless ? z : kHopeless) * -kBinsPerUnit);
 }
 
-template <class T>
+template <class T, class Rank>
 class CutFinder {
  public:
-  CutFinder(const Row<T>& row, int64_t length, Candidate<>* room)
+  CutFinder(const Row<T>& row, int64_t length, Rank* room)
       : row_(row), weigher_(row.settings, row.best), length_(length), room_(room) {}
 
   HWY_NOINLINE Cut find() {
     const Settings& settings = row_.settings;
     const int64_t k = std::min(settings.top_k, length_);
-    Candidate<> last;
+    Rank last = 0;
     if (k == length_ && length_ > kLongestSorted) {
       const auto [tokens, needed] = narrow_to_one_bin();
       last = reach(tokens, needed);
     } else {
-      const auto tokens =
-          topk::HWY_NAMESPACE::Leaders<T>(k, room_).find(row_.logits, row_.step, 0, length_);
+      const Tokens found = Leaders(k, room_).find(row_.logits, row_.step, 0, length_);
+      if (k < length_) order_places(found, k - 1, k);
+      const Tokens tokens = found.first(k);
       last = settings.top_p < 1 ? reach(tokens, settings.mass_to_reach(mass_of(tokens)))
-                                : *std::ranges::max_element(tokens, Beats{});
+                                : std::ranges::min(tokens);
     }
-    return {logit_of(last), last.index};
+    return {logit_of(last), kRanking<Rank>.index(last)};
   }
 
  private:
-  using Tokens = topk::Candidates;
+  using Leaders = topk::HWY_NAMESPACE::Leaders<T, Rank>;
+  using Tokens = std::span<Rank>;
 
-  static HWY_INLINE Wide<T> logit_of(const Candidate<>& token) {
-    return widen(argmax::value_of<T>(static_cast<argmax::Key<T>>(token.key)));
+  static HWY_INLINE Wide<T> logit_of(Rank token) {
+    return widen(argmax::value_of<T>(kRanking<Rank>.template key<argmax::Key<T>>(token)));
   }
 
   HWY_INLINE uint64_t mass_of(Tokens tokens) const {
     uint64_t total = 0;
-    for (const Candidate<>& token : tokens) total += mass(weigher_(logit_of(token)));
+    for (const Rank token : tokens) total += mass(weigher_(logit_of(token)));
     return total;
   }
 
   /// The token at which the masses, in order, reach `needed`.
-  HWY_INLINE Candidate<> reach(Tokens tokens, uint64_t needed) const {
-    while (tokens.size() > 1) {
+  HWY_INLINE Rank reach(Tokens tokens, uint64_t needed) const {
+    for (bool is_sorted = false; tokens.size() > 1;) {
       const size_t half = tokens.size() / 2;
-      topk::order_places(tokens, half, half + 1);
+      if (!is_sorted) order_places(tokens, half, half + 1);
+      is_sorted = tokens.size() <= topk::HWY_NAMESPACE::kFewRanks<Rank>;
       const uint64_t ahead = mass_of(tokens.first(half));
       tokens = needed <= ahead ? tokens.first(half) : tokens.subspan(half);
       if (needed > ahead) needed -= ahead;
@@ -124,35 +125,42 @@ class CutFinder {
         matches |= static_cast<uint32_t>(bin_of(weigher(logits[i])) == bin) << i;
       for (; matches != 0; matches &= matches - 1) {
         const int64_t column = first + std::countr_zero(matches);
-        room_[found++] = {key_of<Nan::Wins>(load<T>(row_.logits + column * row_.step)), column};
+        room_[found++] = Leaders::rank_of(row_.logits + column * row_.step, column);
       }
     }
     // Only logits that another thread is changing can leave the bin empty.
-    if (found == 0) room_[found++] = {0, 0};
+    if (found == 0) room_[found++] = Leaders::rank_of(row_.logits, 0);
     return {{room_, found}, needed};
   }
 
   Row<T> row_;
   Weigher<Wide<T>> weigher_;
   int64_t length_;
-  Candidate<>* room_;
+  Rank* room_;
 };
 
-void find_cuts(const Cpu& backend, DType dtype, const Batch& batch) {
+template <class T, class Rank>
+void cut_rows(const Cpu& backend, const Batch& batch) {
   const int64_t cost = batch.rows * (16 * batch.length + 4096);
   const int64_t workers = std::min<int64_t>(cpu::threads_for(cost), batch.rows);
-  const ScratchArrays<1> room(backend, {2 * workers * batch.length});
+  const int64_t room = batch.length + topk::HWY_NAMESPACE::kSlack;
+  const ScratchArrays<1> memory(backend, {int64_t{sizeof(Rank)} / 8 * workers * room});
+  cpu::parallel_for(workers, ceil_div(cost, workers), [&](int64_t begin, int64_t end) {
+    Rank* own = memory.get<Rank>(0) + begin * room;
+    const int64_t last = even_cut(batch.rows, workers, end);
+    for (int64_t number = even_cut(batch.rows, workers, begin); number < last; ++number) {
+      const Row<T> row = batch.row<T>(number);
+      batch.cuts[number] = row.is_drawn && row.settings.has_cut(batch.length)
+                               ? CutFinder<T, Rank>(row, batch.length, own).find()
+                               : Cut{};
+    }
+  });
+}
+
+void find_cuts(const Cpu& backend, DType dtype, const Batch& batch) {
   visit_float(dtype, [&]<class T>(Tag<T>) {
-    cpu::parallel_for(workers, ceil_div(cost, workers), [&](int64_t begin, int64_t end) {
-      auto* own = room.get<Candidate<>>(0) + begin * batch.length;
-      const int64_t last = even_cut(batch.rows, workers, end);
-      for (int64_t number = even_cut(batch.rows, workers, begin); number < last; ++number) {
-        const Row<T> row = batch.row<T>(number);
-        batch.cuts[number] = row.is_drawn && row.settings.has_cut(batch.length)
-                                 ? CutFinder<T>(row, batch.length, own).find()
-                                 : Cut{};
-      }
-    });
+    topk::HWY_NAMESPACE::visit_rank<T>(
+        batch.length, [&]<class Rank>(Tag<Rank>) { cut_rows<T, Rank>(backend, batch); });
   });
 }
 

@@ -18,27 +18,32 @@ namespace samebits::ops::topk::HWY_NAMESPACE {
 namespace {
 
 /// What each of the k costs, beyond reading the row.
-constexpr int64_t kLeaderCost = 4096;
+constexpr int64_t kLeaderCost = 1024;
 
-HWY_INLINE void write_row(const Selection& job, const Walk<3>::Offsets& at, Candidates leaders) {
-  if (!std::ranges::is_sorted(leaders, Beats{})) order_places(leaders, 0, job.k);
-  for (int64_t place = 0; place < job.k; ++place) job.arrays.write(at, place, leaders[place].index);
+template <class T, class Rank>
+HWY_INLINE void write_row(const Selection& job, const Walk<3>::Offsets at, std::span<Rank> ranks) {
+  const int64_t k = job.k;
+  order_places(ranks, 0, k);
+  Arrays arrays = job.arrays;
+  arrays.element_size = sizeof(T);  // A constant, so that the loop doesn't ask.
+  for (int64_t place = 0; place < k; ++place)
+    arrays.write(at, place, kRanking<Rank>.index(ranks[place]));
 }
 
-template <class T>
-void select_rows(const Selection& job, Leaders<T>& leaders, int64_t begin, int64_t end) {
+template <class T, class Rank>
+void select_rows(const Selection& job, Leaders<T, Rank>& leaders, int64_t begin, int64_t end) {
   const Walk<3>::Offsets step{job.rows.run_stride(kIn), job.rows.run_stride(kValues),
                               job.rows.run_stride(kIndices)};
   job.rows.for_each_run(begin, end, [&](Walk<3>::Offsets at, int64_t count) HWY_ATTR {
     for (int64_t i = 0; i < count; ++i) {
       const T* row = static_cast<const T*>(job.arrays.in) + at[kIn];
-      write_row(job, at, leaders.find(row, job.arrays.steps[kIn], 0, job.length));
+      write_row<T>(job, at, leaders.find(row, job.arrays.steps[kIn], 0, job.length));
       std::ranges::transform(at, step, at.begin(), std::plus{});
     }
   });
 }
 
-template <class T>
+template <class T, class Rank>
 void select(const Cpu& backend, const Selection& job) {
   const int64_t rows = job.rows.size();
   const int64_t row_cost = job.length * sizeof(T) + job.k * kLeaderCost;
@@ -48,12 +53,14 @@ void select(const Cpu& backend, const Selection& job) {
       rows >= threads ? 1 : std::clamp<int64_t>(job.length / (512 * job.k), 1, threads);
   const int64_t tasks = rows * parts;
   const int64_t workers = std::min(threads, tasks);
-  const int64_t room = room_for(job.k, job.length) + cpu::kCacheLine / sizeof(Candidate<>);
-  const ScratchArrays<2> memory(backend, {2 * workers * room, parts > 1 ? 2 * tasks * job.k : 0});
-  auto* finalists = memory.get<Candidate<>>(1);
+  const int64_t room = Leaders<T, Rank>::room_for(job.k, job.length);
+  constexpr int64_t kWords = sizeof(Rank) / 8;
+  const ScratchArrays<2> memory(
+      backend, {kWords * workers * room, parts > 1 ? kWords * (tasks * job.k + kSlack) : 0});
+  auto* finalists = memory.get<Rank>(1);
 
   cpu::parallel_for(workers, ceil_div(rows * row_cost, workers), [&](int64_t begin, int64_t end) {
-    Leaders<T> leaders(job.k, memory.get<Candidate<>>(0) + begin * room);
+    Leaders<T, Rank> leaders(job.k, memory.get<Rank>(0) + begin * room);
     const int64_t first = even_cut(tasks, workers, begin);
     const int64_t last = even_cut(tasks, workers, end);
     if (parts == 1) return select_rows(job, leaders, first, last);
@@ -62,16 +69,19 @@ void select(const Cpu& backend, const Selection& job) {
       const auto found = leaders.find(
           static_cast<const T*>(job.arrays.in) + job.rows.offsets(row)[kIn], job.arrays.steps[kIn],
           even_cut(job.length, parts, task % parts), even_cut(job.length, parts, task % parts + 1));
-      std::ranges::copy(found, finalists + task * job.k);
+      order_places(found, job.k - 1, job.k);
+      std::ranges::copy(found.first(job.k), finalists + task * job.k);
     }
   });
   for (int64_t row = 0; parts > 1 && row < rows; ++row)
-    write_row(job, job.rows.offsets(row),
-              {finalists + row * parts * job.k, static_cast<size_t>(parts * job.k)});
+    write_row<T, Rank>(job, job.rows.offsets(row),
+                       {finalists + row * parts * job.k, static_cast<size_t>(parts * job.k)});
 }
 
 void run(const Cpu& backend, const Selection& job) {
-  argmax::visit_ordered(job.dtype, [&]<class T>(Tag<T>) { select<T>(backend, job); });
+  argmax::visit_ordered(job.dtype, [&]<class T>(Tag<T>) {
+    visit_rank<T>(job.length, [&]<class Rank>(Tag<Rank>) { select<T, Rank>(backend, job); });
+  });
 }
 
 }  // namespace

@@ -10,7 +10,6 @@
 
 namespace samebits::ops::topk {
 
-using argmax::Candidate;
 using argmax::Key;
 using argmax::key_of;
 using argmax::Nan;

@@ -14,45 +14,43 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <span>
 
 #include "cpu/prefetch.h"
+#include "cpu/rows.h"
 #include "cpu/tiles.h"
 #include "ops/argmax/keys-inl.h"
-#include "ops/topk/order.h"
+#include "ops/topk/kernels.h"
+#include "ops/topk/order-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace samebits::ops::topk::HWY_NAMESPACE {
 
 namespace hn = hwy::HWY_NAMESPACE;
 
-/// The candidates that `Leaders` needs room for.
-inline int64_t room_for(int64_t k, int64_t length) { return std::min(2 * k, length); }
-
-template <class T>
+template <class T, class Rank>
 class Leaders {
  public:
-  /// Up to this many stay sorted as they come. More are thinned out whenever they have doubled.
-  static constexpr int64_t kMostSorted = 32;
+  /// The ranks that it needs room for.
+  static int64_t room_for(int64_t k, int64_t length) {
+    return std::min(2 * groups_for(k), length) + kSlack;
+  }
 
-  Leaders(int64_t k, Candidate<>* room) : k_(k), found_(room) {}
+  static HWY_INLINE Rank rank_of(const T* element, int64_t index) {
+    return kRanking<Rank>.rank(key_of<Nan::Wins>(load<T>(element)), index);
+  }
 
-  /// Among elements [begin, end), which are at least k. They are sorted if k is small.
-  HWY_NOINLINE Candidates find(const T* row, int64_t step, int64_t begin, int64_t end) {
-    const bool has_bar =
-        step == 1 && k_ > kMostSorted && end - begin >= 4 * k_ && foresee_bar(row, begin, end);
-    if (!has_bar) take_first(row, step, begin);
-    std::array<T, cpu::kTile> tile;
-    for (int64_t first = begin + count_; first < end; first += cpu::kTile) {
-      if (step == 1) {
-        scan(row + first, first, end - first);
-        break;
-      }
-      const int64_t count = std::min(cpu::kTile, end - first);
-      for (int64_t i = 0; i < count; ++i) tile[i] = load<T>(row + (first + i) * step);
-      scan(tile.data(), first, count);
+  Leaders(int64_t k, Rank* room) : k_(k), groups_(groups_for(k)), found_(room) {}
+
+  /// The k best of elements [begin, end), which are at least k, among some others, in any order.
+  HWY_INLINE std::span<Rank> find(const T* row, int64_t step, int64_t begin, int64_t end) {
+    if (end - begin <= 2 * groups_) {
+      take(row, step, begin, end - begin);
+    } else {
+      search(row, step, begin, end);
     }
-    if (count_ > k_) thin_out();
-    return {found_, static_cast<size_t>(k_)};
+    // Only a row that another thread is changing can give fewer than k.
+    return {found_, static_cast<size_t>(std::max(count_, k_))};
   }
 
  private:
@@ -60,41 +58,59 @@ class Leaders {
   static constexpr int64_t kPrefetchElements = 4096 / sizeof(T);
   static constexpr int64_t kLanes = argmax::HWY_NAMESPACE::kFullLanes<T>;
 
-  static_assert(kLanes <= kMostSorted, "Whole vectors of groups have to be at least k.");
+  static int64_t groups_for(int64_t k) { return ceil_div(k + k / 2 + 1, kLanes) * kLanes; }
 
-  HWY_INLINE void take_first(const T* row, int64_t step, int64_t begin) {
-    for (count_ = 0; count_ < k_; ++count_) {
-      const int64_t i = begin + count_;
-      const Candidate<> next{key_of<Nan::Wins>(load<T>(row + i * step)), i};
-      found_[count_] = next;
-      if (k_ <= kMostSorted) insert(next, count_);
-    }
-    bar_ = std::max_element(found_, found_ + k_, Beats{})->key;
+  HWY_INLINE void take(const T* row, int64_t step, int64_t begin, int64_t count) {
+    Rank* found = found_;
+    for (int64_t i = 0; i < count; ++i) found[i] = rank_of(row + (begin + i) * step, begin + i);
+    count_ = count;
   }
 
-  /// At least k elements reach the k-th best of the maxima of 2k groups, and few more do. Starting
-  /// just below that saves most of the thinning. False if there is no such key.
-  HWY_NOINLINE bool foresee_bar(const T* row, int64_t begin, int64_t end) {
+  HWY_NOINLINE void search(const T* row, int64_t step, int64_t begin, int64_t end) {
+    std::array<T, cpu::kTile> tile;
+    const int64_t stride = step == 1 ? end - begin : cpu::kTile;
+    for (int64_t first = begin; first < end;) {
+      const int64_t count = std::min(stride, end - first);
+      const T* values =
+          step == 1 ? row + first : cpu::pack_run(row + first * step, step, count, tile.data());
+      if (first == begin && !foresee_bar(values, first, count)) {
+        take(row, step, begin, groups_);
+        thin_out();
+        first += groups_;
+      } else {
+        scan(values, first, count);
+        first += count;
+      }
+    }
+  }
+
+  /// At least k elements reach the k-th best of the maxima of some groups, and few more do.
+  /// Starting just below that saves most of the thinning. False if there is no such key.
+  HWY_INLINE bool foresee_bar(const T* values, int64_t first, int64_t count) {
     constexpr int64_t kLargestGroup = 64;
-    const int64_t groups = 2 * k_ / kLanes * kLanes;
-    const int64_t stop = std::min(end, begin + kLargestGroup * groups);
+    const int64_t groups = groups_;
+    if (count < 2 * groups) return false;
+    const int64_t stop = std::min(count, kLargestGroup * groups);
     for (int64_t group = 0; group < groups; group += kLanes) {
-      auto best = Vectors::keys(row + begin + group);
-      for (int64_t i = begin + group + groups; i + kLanes <= stop; i += groups)
-        best = hn::Max(best, Vectors::keys(row + i));
+      auto best = Vectors::keys(values + group);
+      for (int64_t i = group + groups; i + kLanes <= stop; i += groups)
+        best = hn::Max(best, Vectors::keys(values + i));
       std::array<Key<T>, kLanes> keys;
       hn::StoreU(best, Vectors::kKeys, keys.data());
-      for (int64_t i = 0; i < kLanes; ++i) found_[group + i] = {keys[i], begin + group + i};
+      Rank* found = found_ + group;
+      for (int64_t i = 0; i < kLanes; ++i)
+        found[i] = kRanking<Rank>.rank(keys[i], first + group + i);
     }
-    order_places({found_, found_ + groups}, k_ - 1, k_);
-    if (found_[k_ - 1].key == argmax::kLowestKey<T>) return false;
-    bar_ = found_[k_ - 1].key - 1;
+    count_ = groups;
+    thin_out();
+    if (bar_ == argmax::kLowestKey<T>) return false;
+    --bar_;
     count_ = 0;
     return true;
   }
 
   HWY_INLINE auto beat_bar(typename Vectors::Keys keys) const {
-    return hn::Gt(keys, hn::Set(Vectors::kKeys, static_cast<Key<T>>(bar_)));
+    return hn::Gt(keys, hn::Set(Vectors::kKeys, bar_));
   }
 
   HWY_INLINE void scan(const T* values, int64_t first, int64_t count) {
@@ -119,33 +135,23 @@ class Leaders {
 
   /// Indices only grow, so an equal key loses.
   HWY_INLINE void offer(const T* values, int64_t first, int64_t i) {
-    const Candidate<> next{key_of<Nan::Wins>(load<T>(values + i)), first + i};
-    if (next.key <= bar_) return;
-    if (k_ <= kMostSorted) {
-      insert(next, k_ - 1);
-      bar_ = found_[k_ - 1].key;
-    } else {
-      found_[count_++] = next;
-      if (count_ == 2 * k_) thin_out();
-    }
+    const Key<T> key = key_of<Nan::Wins>(load<T>(values + i));
+    if (key <= bar_) return;
+    found_[count_++] = kRanking<Rank>.rank(key, first + i);
+    if (count_ == 2 * groups_) thin_out();
   }
 
-  HWY_INLINE void insert(Candidate<> next, int64_t place) {
-    Candidate<>* found = found_;
-    for (; place > 0 && next.key > found[place - 1].key; --place) found[place] = found[place - 1];
-    found[place] = next;
-  }
-
-  void thin_out() {
-    order_places({found_, found_ + count_}, k_ - 1, k_);
+  HWY_NOINLINE void thin_out() {
+    order_places<Rank>({found_, found_ + count_}, k_ - 1, k_);
     count_ = k_;
-    bar_ = found_[k_ - 1].key;
+    bar_ = kRanking<Rank>.template key<Key<T>>(found_[k_ - 1]);
   }
 
   int64_t k_;
-  Candidate<>* found_;
+  int64_t groups_;  ///< Whole vectors, and more than k.
+  Rank* found_;
   int64_t count_ = 0;
-  int64_t bar_ = 0;  ///< No element that is still to come can lead without beating this key.
+  Key<T> bar_ = 0;  ///< No element that is still to come can lead without beating this key.
 };
 
 }  // namespace samebits::ops::topk::HWY_NAMESPACE

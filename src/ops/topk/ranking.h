@@ -16,7 +16,7 @@ using WideRank = __uint128_t;
 template <class Rank>
 class Ranking {
  public:
-  explicit Ranking(int64_t length) : index_bits_(std::bit_width<uint64_t>(length - 1)) {}
+  constexpr explicit Ranking(int64_t length) : index_bits_(std::bit_width<uint64_t>(length - 1)) {}
 
   SAMEBITS_SHARED int index_bits() const { return index_bits_; }
 
