@@ -15,7 +15,7 @@ import gpu_cases
 import samebits as sb
 from case import Case, Cases, Run, sets_for
 from cpu_cases import rng
-from gpu_cases import BF16, F16, F32
+from gpu_cases import DTYPES
 
 
 @cache
@@ -183,7 +183,6 @@ OPS: dict[str, partial[Case]] = {
     "bag max and backward": partial(bag_backward, mode="max"),
     "backward": partial(backward),
 }
-DTYPES = {"f16": F16, "bf16": BF16, "f32": F32}
 KINDS = ["uniform", "Zipf", "text"]
 
 

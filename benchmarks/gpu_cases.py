@@ -12,7 +12,8 @@ from samebits._core import local_copy
 from timing import gpu_time
 
 UNCACHED_BYTES = 512 << 20
-F32, F16, BF16 = torch.float32, torch.float16, torch.bfloat16
+F32, BF16 = torch.float32, torch.bfloat16
+DTYPES = {"f16": torch.float16, "bf16": BF16, "f32": F32, "f64": torch.float64}
 
 
 def random(*shape: int, dtype: torch.dtype) -> torch.Tensor:

@@ -12,8 +12,7 @@ import cpu_cases
 import gpu_cases
 import samebits as sb
 from case import Case, Cases, Run, sets_for
-
-DTYPES = {"bf16": torch.bfloat16, "f32": torch.float32, "f64": torch.float64}
+from gpu_cases import DTYPES
 
 
 def make_inputs(device: str, name: str) -> list[torch.Tensor]:

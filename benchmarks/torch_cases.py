@@ -13,7 +13,8 @@ from torch import nn
 import samebits.torch
 from case import Case, Cases, Run
 from command_cases import command
-from embedding_cases import DTYPES, Inputs, is_close
+from embedding_cases import Inputs, is_close
+from gpu_cases import DTYPES
 
 
 def training(module: nn.Module, inputs: list[torch.Tensor], moved: int) -> Case:

@@ -8,6 +8,7 @@
 #include <cctype>
 #include <charconv>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/text.h"
 #include "samebits/runtime.h"
 #include "terminal.h"

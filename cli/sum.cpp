@@ -7,6 +7,7 @@
 #include <iostream>
 #include <system_error>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/json.h"
 #include "checkpoint/manifest.h"
 #include "checkpoint/open.h"

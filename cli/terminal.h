@@ -1,12 +1,11 @@
 // Output. Colour and the progress bar appear only on a terminal.
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <string>
 #include <string_view>
 #include <thread>
-
-#include "checkpoint/chunks.h"
 
 namespace samebits::cli {
 
@@ -30,13 +29,13 @@ class Progress {
  public:
   explicit Progress(int64_t total_bytes);
 
-  checkpoint::Counter& counter() { return done_; }
+  std::atomic<int64_t>& counter() { return done_; }
 
  private:
   void draw_until_stopped(const std::stop_token& stop) const;
 
   int64_t total_;
-  checkpoint::Counter done_ = 0;
+  std::atomic<int64_t> done_ = 0;
   std::jthread painter_;
 };
 

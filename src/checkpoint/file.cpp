@@ -8,7 +8,7 @@
 #include <algorithm>
 #include <system_error>
 
-#include "checkpoint/text.h"
+#include "checkpoint/errors.h"
 
 namespace samebits::checkpoint {
 namespace {

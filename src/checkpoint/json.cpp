@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/text.h"
 
 namespace samebits::checkpoint {

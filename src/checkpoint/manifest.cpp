@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/json.h"
 #include "checkpoint/text.h"
 

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <set>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/formats.h"
 #include "checkpoint/text.h"
 

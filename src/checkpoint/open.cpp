@@ -4,6 +4,7 @@
 #include <regex>
 #include <set>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/formats.h"
 #include "checkpoint/json.h"
 #include "checkpoint/text.h"

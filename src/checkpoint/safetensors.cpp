@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/formats.h"
 #include "checkpoint/json.h"
 #include "checkpoint/text.h"

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/text.h"
 #include "core/dispatch.h"
 #include "ops/backend.h"

@@ -1,12 +1,7 @@
 #pragma once
 
-#include <fmt/core.h>
-
 #include <string>
 #include <string_view>
-#include <utility>
-
-#include "samebits/error.h"
 
 namespace samebits::checkpoint {
 
@@ -20,21 +15,6 @@ std::string from_printable(std::string_view text);
 inline std::string_view without_byte_order_mark(std::string_view text) {
   constexpr std::string_view kMark = "\xEF\xBB\xBF";
   return text.substr(text.starts_with(kMark) ? kMark.size() : 0);
-}
-
-template <class... Arguments>
-[[noreturn]] void refuse(fmt::format_string<Arguments...> cause, Arguments&&... arguments) {
-  throw Error(Error::Kind::Value, fmt::format(cause, std::forward<Arguments>(arguments)...));
-}
-
-/// Runs `body`, and puts `where()` in front of the message of any Error.
-template <class Where, class Body>
-decltype(auto) in_context(Where where, Body body) {
-  try {
-    return body();
-  } catch (const Error& error) {
-    throw Error(error.kind(), fmt::format("{}: {}", where(), error.what()));
-  }
 }
 
 }  // namespace samebits::checkpoint

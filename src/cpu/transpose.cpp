@@ -6,7 +6,6 @@
 
 #include "core/dispatch.h"
 #include "core/portable.h"
-#include "cpu/prefetch.h"
 #include "cpu/rows.h"
 
 #undef HWY_TARGET_INCLUDE

@@ -12,7 +12,7 @@ add_executable(cpp_tests
   soak_test.cpp)
 target_link_libraries(cpp_tests PRIVATE samebits_conformance GTest::gmock_main)
 if(SAMEBITS_WITH_CUDA)
-  target_sources(cpp_tests PRIVATE cuda_test.cpp)
+  target_sources(cpp_tests PRIVATE cuda_test.cpp fingerprint_jobs_test.cpp)
   target_link_libraries(cpp_tests PRIVATE CUDA::cudart_static)
 endif()
 add_test(NAME cpp_tests COMMAND cpp_tests)

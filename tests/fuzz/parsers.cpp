@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "checkpoint/errors.h"
 #include "checkpoint/formats.h"
 #include "checkpoint/manifest.h"
 #include "checkpoint/text.h"

@@ -105,6 +105,8 @@ def check_shared_results(comm, _):
             dist.reshard(x, src, dst, out)
             assert np.array_equal(out, whole * (comm.size if placement is TERMS else 1))
     assert comm.empty((0, 2), "i4").shape == (0, 2)
+    with pytest.raises(MemoryError):
+        comm.empty(2**50, "u1")
 
 
 def check_operators(comm, arrays):

@@ -132,10 +132,10 @@ int64_t planes_at_once(const Grid& grid) {
 }
 
 /// Sums a grid a band at a time: some consecutive rows of one plane.
-class Bands {
+class GridSummer {
  public:
   /// For `all_rows` rows in all.
-  Bands(const Grid& grid, int64_t all_rows) : grid_(grid), all_rows_(all_rows) {}
+  GridSummer(const Grid& grid, int64_t all_rows) : grid_(grid), all_rows_(all_rows) {}
 
   /// The most rows in a band. One that is read in several passes has to stay in L2.
   int64_t most_rows() const {
@@ -207,13 +207,13 @@ Residues sum_rows(const Grid& grid, int64_t low, int64_t high) {
   const int64_t planes = planes_at_once(grid);
   int64_t begin = ceil_div(low, grid.width * planes);
   const int64_t end = ceil_div(high, grid.width * planes);
-  Bands bands(grid, (end - begin) * planes);
+  GridSummer summer(grid, (end - begin) * planes);
   Residues sum;
-  for (const int64_t most = bands.most_rows(); begin < end;) {
+  for (const int64_t most = summer.most_rows(); begin < end;) {
     const int64_t first = begin % grid.rows.count;
     const int64_t count = std::min({grid.rows.count - first, end - begin, most});
     const int64_t plane = begin / grid.rows.count;  // 0 if they go together.
-    for (int64_t i = 0; i < planes; ++i) sum = sum + bands.sum(plane + i, first, count);
+    for (int64_t i = 0; i < planes; ++i) sum = sum + summer.sum(plane + i, first, count);
     begin += count;
   }
   return sum;
@@ -230,7 +230,7 @@ namespace {
 HWY_EXPORT(sum_rows);
 
 /// Threads finish together, so a mutex would put one to sleep.
-void add_atomically(Residues& total, const Residues& term) {
+void add_to_shared(Residues& total, const Residues& term) {
   for (int lane = 0; lane < kLanes; ++lane) {
     const std::atomic_ref<uint64_t> shared(total.lanes[lane]);
     uint64_t before = shared.load();
@@ -250,7 +250,7 @@ void add_grids(std::span<const Grid> grids, std::span<Residues> sums) {
       const Residues sum =
           HWY_DYNAMIC_DISPATCH(sum_rows)(grids[i], std::max(begin, starts[i]) - starts[i],
                                          std::min(end, starts[i + 1]) - starts[i]);
-      add_atomically(sums[grids[i].array], sum);
+      add_to_shared(sums[grids[i].array], sum);
     }
   });
 }
