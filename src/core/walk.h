@@ -43,6 +43,14 @@ struct Walk {
     return bits;
   }
 
+  /// Whether one array's positions follow one another, `step` apart.
+  bool is_dense(size_t array, int64_t step) const {
+    for (int axis = rank() - 1; axis >= 0; step *= shape[axis--]) {
+      if (shape[axis] > 1 && strides[array][axis] != step) return false;
+    }
+    return true;
+  }
+
   /// Removes the last axis, which leaves a walk over the runs' first elements. Returns its length.
   int64_t pop_run() {
     const int64_t length = run_length();

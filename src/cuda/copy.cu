@@ -76,7 +76,9 @@ void copy_alone(const Cuda& backend, const RowCopy& copy) {
   }
   if (cuda::copy_transposed(backend, copy)) return;
   const StridedRows rows{{copy.from, copy.to}, copy.width, cuda::Indexer<2>(copy.rows)};
-  cuda::copy_rows(backend, rows, shape_of({&copy, 1}));
+  cuda::RowsShape shape = shape_of({&copy, 1});
+  if (copy.rows.is_dense(RowCopy::kTo, copy.width)) shape.dense_to = copy.to;
+  cuda::copy_rows(backend, rows, shape);
 }
 
 void copy_together(const Cuda& backend, std::span<const RowCopy> batch) {

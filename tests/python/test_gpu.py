@@ -265,6 +265,18 @@ def test_a_quarter_billion_normals_equal_the_cpus(dtype):
     assert sb.fingerprint(found[0]) == sb.fingerprint(found[1])
 
 
+@pytest.mark.parametrize("columns", [2, 10, 48, 1001])
+@pytest.mark.parametrize("size", [2**22, 2**25])
+def test_transposed_shards_that_fill_the_gpu_equal_the_cpus(size, columns):
+    x = torch.rand(columns, size // columns).T
+    shard = sb.Shard((len(x), 3 * columns + 1), (0, columns + 1))
+    expected, found = (
+        sb.dropout(y, 0.4, generator=sb.Generator(3), shard=shard) for y in (x, x.cuda())
+    )
+    assert found.stride() == x.stride()
+    assert torch.equal(found.cpu(), expected)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("size", [2**31 + 5, 2**32 - 4096])
 def test_bernoulli_follows_pytorch_past_31_bits(size):

@@ -71,7 +71,8 @@ void run(const Cuda& backend, const Lookup& lookup) {
                               Reporter(backend),
                               cuda::Indexer<3>(lookup.moves)};
     cuda::copy_rows(backend, rows,
-                    {lookup.moves.size(), 1, lookup.width, address_bits, lookup.spaced_size});
+                    {lookup.moves.size(), 1, lookup.width, address_bits, lookup.spaced_size,
+                     lookup.moves.is_dense(Lookup::kOut, lookup.width) ? lookup.out : nullptr});
   });
 }
 

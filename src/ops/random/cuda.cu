@@ -243,8 +243,8 @@ void launch_fill(const Cuda& backend, const Fill& fill, const Sampler& sampler,
   using J = Job<Sampler, Finish>;
   const Drawer<Sampler> drawer{sampler, Philox(fill.state.seed), fill.state};
   if constexpr (!HasBadInputs<Finish> && !MayReject<Sampler>) {
-    if (const auto groups = across::groups_of(fill))
-      return across::launch(backend, fill, *groups, drawer, finish);
+    if (const auto stretches = across::stretches_of(fill, backend.multiprocessors()))
+      return across::launch(backend, fill, *stretches, drawer, finish);
   }
   const Walk<2> arrays(fill.out.shape, fill.in.strides, fill.out.strides);
   const Rows rows(fill.out.shape, fill.positions);

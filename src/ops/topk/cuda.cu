@@ -246,7 +246,7 @@ void launch_topk(const Cuda& backend, const Selection& selection) {
   parts.quota = std::min(k, parts.length);
   const int rank_bits = 8 * sizeof(Key<T>) + job.ranking.index_bits();
   const bool sorts = k > kMostMergingThreads * kMergedItems;
-  const bool merges = !sorts && k > (has_many_rows ? 256 : kMaxSelectThreads);
+  const bool merges = !sorts && k > (has_many_rows ? kMostCounted : kMaxSelectThreads);
   const int64_t finalists = job.row_count * parts.count * parts.quota;
   std::optional<Scratch> memory;
   if (parts.count > 1 || sorts || merges) {
