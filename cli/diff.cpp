@@ -33,10 +33,7 @@ std::string describe(const Difference& difference, const Dims& shape) {
 int diff(const Path& a, const Path& b, std::optional<Tolerance> tolerance) {
   const std::vector<Tensor> left = open({&a, 1});
   const std::vector<Tensor> right = open({&b, 1});
-  const auto is_npy = [](const std::vector<Tensor>& side) {
-    return !side.empty() && side.front().is_nameless;
-  };
-  const auto pairs = pair_by_name(left, right, is_npy(left) || is_npy(right));
+  const auto pairs = pair_by_name(left, right);
 
   Report report;
   std::vector<TensorPair> comparable;

@@ -12,11 +12,16 @@
 namespace samebits::cli {
 
 /// The items with each name, in the order of the names. A side that lacks the name is null.
-/// With `ignores_names`, the only item of each side is paired, whatever it is called.
+/// A nameless item pairs with the other side's only one, whatever that is called.
 template <class A, class B>
-auto pair_by_name(const std::vector<A>& a, const std::vector<B>& b, bool ignores_names) {
+auto pair_by_name(const std::vector<A>& a, const std::vector<B>& b) {
+  const auto is_nameless = [](const auto& item) {
+    if constexpr (requires { item.is_nameless; }) return item.is_nameless;
+    return false;
+  };
   std::map<std::string_view, std::pair<const A*, const B*>> pairs;
-  const bool is_lone_pair = ignores_names && a.size() == 1 && b.size() == 1;
+  const bool is_lone_pair =
+      a.size() == 1 && b.size() == 1 && (is_nameless(a.front()) || is_nameless(b.front()));
   for (const A& item : a) pairs[item.name].first = &item;
   for (const B& item : b) pairs[is_lone_pair ? a.front().name : item.name].second = &item;
   return pairs;

@@ -70,8 +70,7 @@ int verify(const Path& manifest, std::span<const Path> paths) {
       in_context([&] { return printable(manifest.native()); },
                  [&] { return parse_manifest(read_manifest(manifest)); });
   const std::vector<Tensor> tensors = open(paths);
-  const auto pairs =
-      pair_by_name(entries, tensors, !tensors.empty() && tensors.front().is_nameless);
+  const auto pairs = pair_by_name(entries, tensors);
 
   Report report;
   struct Batch {

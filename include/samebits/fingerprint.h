@@ -5,6 +5,7 @@
 #include <functional>
 #include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "samebits/context.h"
@@ -18,6 +19,8 @@ namespace samebits {
 /// is still computing waits only when its sum is read.
 class Fingerprint {
  public:
+  static constexpr std::string_view kTokenTag = "sb1-";
+
   /// Two residues modulo 2^61 - 1.
   using Lanes = std::array<uint64_t, 2>;
 
@@ -44,7 +47,7 @@ class Fingerprint {
 
   State state() const;
 
-  /// One word, "sb1-" and 32 hex digits, that covers the sum, dtype and shape. It throws unless
+  /// One word, the tag and 32 hex digits, that covers the sum, dtype and shape. It throws unless
   /// the coverage is whole.
   std::string token() const;
 

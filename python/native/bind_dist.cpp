@@ -71,14 +71,13 @@ class OwningPlan {
                           [&] {
                             to_instance<Layout>(kPlan, "src", src);
                             to_instance<Layout>(kPlan, "dst", dst);
-                            to_int64(kPlan, "max_scratch", max_scratch);
+                            max_scratch_ = to_int64(kPlan, "max_scratch", max_scratch);
                             // An empty one, so that the plan keeps no large array alive.
                             const Array array = borrow(kPlan, "like", like);
                             return Result(kPlan, nb::none(), {0}, array.view.dtype, &array).array();
                           })),
         allocator_(model_),
-        plan_(build(nb::cast<const Layout&>(src), nb::cast<const Layout&>(dst),
-                    to_int64(kPlan, "max_scratch", max_scratch))) {}
+        plan_(build(nb::cast<const Layout&>(src), nb::cast<const Layout&>(dst))) {}
 
   const Plan& get() const { return plan_; }
 
@@ -91,13 +90,14 @@ class OwningPlan {
   }
 
  private:
-  Plan build(const Layout& src, const Layout& dst, int64_t max_scratch) {
+  Plan build(const Layout& src, const Layout& dst) {
     const Call call(model_, Call::kWaits);
     Context context = call.context();
     if (context.allocator != nullptr) context.allocator = &allocator_;
-    return {src, dst, model_.view.dtype, model_.view.device, context, max_scratch};
+    return {src, dst, model_.view.dtype, model_.view.device, context, max_scratch_};
   }
 
+  int64_t max_scratch_ = 0;  ///< Read with the model, so that all ranks hear of a bad one.
   Array model_;
   LibraryAllocator allocator_;
   Plan plan_;

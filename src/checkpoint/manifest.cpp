@@ -6,13 +6,14 @@
 #include "checkpoint/errors.h"
 #include "checkpoint/json.h"
 #include "checkpoint/text.h"
+#include "samebits/fingerprint.h"
 
 namespace samebits::checkpoint {
 namespace {
 
 using nlohmann::json;
 
-constexpr std::string_view kTokenTag = "sb1-";
+constexpr std::string_view kTokenTag = Fingerprint::kTokenTag;
 constexpr std::string_view kBlanks = " \t";
 
 std::string_view trim(std::string_view text) {

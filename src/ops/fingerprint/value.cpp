@@ -63,7 +63,7 @@ std::string Fingerprint::token() const {
       fmt::format("{} [{}] {}", dtype(), fmt::join(shape(), ","), fmt::join(state().sum, " "));
   Md5Hasher hasher;
   hasher.update(text.data(), text.size());
-  return "sb1-" + hasher.digest().hex();
+  return std::string(kTokenTag) + hasher.digest().hex();
 }
 
 Fingerprint& Fingerprint::operator+=(const Fingerprint& other) {

@@ -25,11 +25,11 @@ template <class T, class Value>
 class Results {
  public:
   /// An empty segment's maximum has to become 0, as its sum is already.
-  Results(const Reduction& job, const Partials<Value>& partials, bool are_maxima)
+  Results(const Reduction& job, const Partials<Value>& partials, bool is_max)
       : out_(job.out),
         columns_(job.source.columns),
         partials_(partials.values),
-        is_scaled_(are_maxima || job.out.is_mean) {}
+        is_scaled_(is_max || job.out.is_mean) {}
 
   Value* partial(int64_t slot, int64_t column) const {
     return partials_ + slot * columns_ + column;
