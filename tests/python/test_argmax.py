@@ -77,7 +77,9 @@ def test_edge_values(arrays, dtype, length):
 
 
 @pytest.mark.parametrize("dtype", ["f2", "f4", "f8", "i1"])
-@pytest.mark.parametrize("shape", [(40_000, 33), (301, 2100), (3, 50, 70), (200_000, 3)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(40_000, 33), (301, 2100), (3, 50, 70), (200_000, 3), (7, 9001)], ids=str
+)
 def test_an_axis_that_is_not_innermost(arrays, shape, dtype):
     rng = np.random.default_rng(1)
     x = rng.binomial(100, 0.5, shape).astype(dtype)

@@ -1,6 +1,6 @@
 // One kernel covers every row length by the size of the team that shares a row. Where rows are too
-// few to fill the GPU, each is cut into parts, and a second kernel picks among their winners. Only
-// short rows that cut across packets have a kernel of their own.
+// few to fill the GPU, each is cut into parts, and a second kernel picks among their winners.
+// Transposed rows, and short ones that cut across packets, have kernels of their own.
 
 #include <algorithm>
 #include <bit>
@@ -20,6 +20,7 @@ constexpr int kMaxTeam = 256;
 constexpr int kResidentTeams = 4;
 /// The block that teams of up to a warp share.
 constexpr int kSharedBlock = 128;
+constexpr int kMaxAcrossBlock = 1024;
 constexpr int64_t kMaxStagedRowBytes = 128;
 constexpr int64_t kMaxPartLength = int64_t{1} << 30;
 
@@ -37,26 +38,71 @@ struct Job {
   cuda::Indexer<2> rows;
 };
 
+/// One part of one row.
+class Task {
+ public:
+  __device__ Task(const Job& job, int64_t number) : job_(job), row_(number) {
+    if (job.winners == nullptr) return;
+    const auto [part, row] = job.row_count.divide(number);
+    part_ = part;
+    row_ = row;
+  }
+
+  /// One lane's share. It waits for the kernel's turn.
+  template <class T, Nan kNan, int kCount>
+  __device__ Best<T> scan(uint32_t lane, uint32_t lanes) const {
+    const auto length = static_cast<uint32_t>(min(job_.part_length, job_.length - first()));
+    const T* values =
+        static_cast<const T*>(job_.data) + job_.rows(row_)[Search::kIn] + first() * job_.step;
+    cuda::wait_for_turn();
+    return scan_part<kNan, kCount>(values, job_.step, length, lane, lanes);
+  }
+
+  __device__ void write(int64_t key, uint32_t index) const {
+    const Candidate<> winner{key, first() + index};
+    if (job_.winners == nullptr) {
+      job_.results.write(job_.rows(row_)[Search::kOut], winner);
+    } else {
+      job_.winners[row_ * job_.parts + part_] = winner;
+    }
+  }
+
+ private:
+  __device__ int64_t first() const { return part_ * job_.part_length; }
+
+  const Job& job_;
+  int64_t row_;
+  int64_t part_ = 0;
+};
+
 template <class T, Nan kNan, int kCount>
 __global__ void __launch_bounds__(kMaxTeam, kResidentTeams)
     scan_kernel(const __grid_constant__ Job job) {
-  const auto [lanes, lane, task, is_writer] = Team(job.team_shift, job.tasks);
-  const auto [part, row] =
-      job.winners == nullptr ? cuda::Division{0, task} : job.row_count.divide(task);
-  const int64_t first = part * job.part_length;
-  const auto length = static_cast<uint32_t>(min(job.part_length, job.length - first));
-  const T* values = static_cast<const T*>(job.data) + job.rows(row)[Search::kIn] + first * job.step;
+  const auto [lanes, lane, number, is_writer] = Team(job.team_shift, job.tasks);
+  const Task task(job, number);
+  const Best<T> best = best_of_team(task.scan<T, kNan, kCount>(lane, lanes), lanes);
+  if (is_writer) task.write(best.key, best.index);
+}
 
-  cuda::wait_for_turn();
-  const Best<T> best =
-      best_of_team(scan_part<kNan, kCount>(values, job.step, length, lane, lanes), lanes);
-  if (!is_writer) return;
-  const Candidate<> winner{best.key, first + best.index};
-  if (job.winners == nullptr) {
-    job.results.write(job.rows(task)[Search::kOut], winner);
-  } else {
-    job.winners[row * job.parts + part] = winner;
+/// Neighbouring threads take neighbouring rows, so a team has one thread in each of some warps.
+template <class T, Nan kNan>
+__global__ void __launch_bounds__(kMaxAcrossBlock, sizeof(T) == 8 ? 1 : 2)
+    across_kernel(const __grid_constant__ Job job) {
+  __shared__ decltype(Best<T>::key) keys[kMaxAcrossBlock];
+  __shared__ uint32_t indices[kMaxAcrossBlock];
+  const uint32_t teams = blockDim.x >> job.team_shift;
+  const int64_t number = int64_t{blockIdx.x} * teams + (threadIdx.x & (teams - 1));
+  const Task task(job, min(number, job.tasks - 1));
+  Best<T> best = task.scan<T, kNan, 1>(threadIdx.x >> (__ffs(teams) - 1), 1U << job.team_shift);
+  if (job.team_shift > 0) {
+    keys[threadIdx.x] = best.key;
+    indices[threadIdx.x] = best.index;
+    __syncthreads();
   }
+  if (threadIdx.x >= teams || number >= job.tasks) return;
+  for (uint32_t i = threadIdx.x + teams; i < blockDim.x; i += teams)
+    best.merge({keys[i], indices[i]});
+  task.write(best.key, best.index);
 }
 
 /// A thread a row, from a copy of the block's rows in shared memory. They are contiguous, and start
@@ -118,6 +164,7 @@ struct Tuning {
   int packet_elements;
   int team;
   int64_t part_length;
+  bool is_transposed;
 };
 
 int team_for(int64_t threads, int least, int most) {
@@ -127,7 +174,6 @@ int team_for(int64_t threads, int least, int most) {
 Tuning tune(const Search& search, int multiprocessors) {
   const int64_t size = search.dtype.size();
   const int64_t rows = search.rows.size();
-  const int64_t resident_threads = int64_t{multiprocessors} * kResidentTeams * kMaxTeam;
 
   // A short row gains from packets only if it has no ragged ends.
   const uint64_t ragged_bytes = (reinterpret_cast<uintptr_t>(search.data) | search.length * size |
@@ -137,19 +183,28 @@ Tuning tune(const Search& search, int multiprocessors) {
   const int packet_elements = packs ? static_cast<int>(16 / size) : 1;
   const int64_t batches = ceil_div(search.length, int64_t{packet_elements} * kLoadsInFlight);
 
-  // Where neighbouring rows are neighbours in memory, a thread a row reads whole lines.
+  // Where neighbouring rows are neighbours in memory, a warp of rows reads whole lines.
   const bool is_transposed = search.step != 1 && rows * size >= 32 &&
                              std::abs(search.rows.run_stride(Search::kIn)) < std::abs(search.step);
-  int team = is_transposed ? 1 : team_for(batches / 2 + 1, 1, kMaxTeam);
-  if (!is_transposed && rows * team < resident_threads) team = team_for(batches, 1, kMaxTeam);
+  const int64_t resident_threads =
+      int64_t{multiprocessors} * (is_transposed ? 2 * kMaxAcrossBlock : kResidentTeams * kMaxTeam);
+  int team = team_for(batches / 2 + 1, 1, kMaxTeam);
+  if (is_transposed) {
+    team = team_for(std::min(batches, ceil_div(resident_threads, rows)), 1,
+                    kMaxAcrossBlock / cuda::kWarp);
+  } else if (rows * team < resident_threads) {
+    team = team_for(batches, 1, kMaxTeam);
+  }
 
   // A second kernel costs about as much as two more batches.
   int64_t parts = 1;
   if (rows * team < resident_threads / (is_transposed ? 2 : 4) && batches > 3 * team) {
+    // Smaller blocks spread over more multiprocessors.
+    if (is_transposed) team = std::min(team, kMaxTeam / cuda::kWarp);
     parts = std::min(ceil_div(batches, team), resident_threads / (rows * team));
   }
   const int64_t part_length = ceil_div(ceil_div(search.length, parts), 16) * 16;
-  return {packet_elements, team, std::min(part_length, kMaxPartLength)};
+  return {packet_elements, team, std::min(part_length, kMaxPartLength), is_transposed};
 }
 
 }  // namespace
@@ -172,15 +227,16 @@ void run(const Cuda& backend, const Search& search) {
                 winners ? winners->get<Candidate<>>() : nullptr,
                 search.results,
                 cuda::Indexer<2>(search.rows)};
-  const int block = tuning.team > cuda::kWarp ? tuning.team : kSharedBlock;
+  int block = tuning.team > cuda::kWarp ? tuning.team : kSharedBlock;
+  if (tuning.is_transposed) block = std::max(tuning.team * cuda::kWarp, kSharedBlock);
   visit_rule(search, [&]<class T, Nan kNan>(Tag<T>, NanTag<kNan>) {
     if (has_short_rows(search)) {
       const auto staged_bytes = static_cast<int>(kSharedBlock * search.length * sizeof(T));
       return cuda::launch(backend, short_rows_kernel<T, kNan>,
                           {ceil_div(tasks, kSharedBlock), kSharedBlock, staged_bytes}, job);
     }
-    const auto kernel = tuning.packet_elements == 1 ? scan_kernel<T, kNan, 1>
-                                                    : scan_kernel<T, kNan, 16 / sizeof(T)>;
+    auto kernel = tuning.is_transposed ? across_kernel<T, kNan> : scan_kernel<T, kNan, 1>;
+    if (tuning.packet_elements > 1) kernel = scan_kernel<T, kNan, 16 / sizeof(T)>;
     cuda::launch(backend, kernel, {ceil_div(tasks * tuning.team, block), block}, job);
   });
   if (parts > 1) {
