@@ -9,7 +9,8 @@
 #include "checkpoint/errors.h"
 #include "checkpoint/text.h"
 #include "core/dispatch.h"
-#include "ops/backend.h"
+#include "cpu/backend.h"
+#include "ops/packing.h"
 
 namespace samebits::checkpoint {
 namespace {

@@ -122,6 +122,14 @@ struct Walk {
     }
   }
 
+  /// Calls `visit(offsets)` for each of positions [begin, end).
+  template <class Visitor>
+  __attribute__((always_inline)) void for_each(int64_t begin, int64_t end, Visitor visit) const {
+    for_each_run(begin, end, [&](Offsets at, int64_t length) {
+      for (int64_t i = 0; i < length; ++i, advance(at, rank() - 1, 1)) visit(at);
+    });
+  }
+
  private:
   Walk() = default;
 

@@ -14,6 +14,18 @@ std::byte* dense_address(const Held<Void>& array, const Box& box, Range range) {
   return is_dense(merge_axes(view)) ? const_cast<std::byte*>(address(view, range.begin)) : nullptr;
 }
 
+/// Shared results must stay in use until every rank has done with them, even if one fails.
+template <class Work>
+void settle_after(Transport& transport, const Site& site, const Work& work) {
+  std::exception_ptr failure;
+  try {
+    work();
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  transport.settle(site, failure);
+}
+
 }  // namespace
 
 void Executor::check_arrays(const Check& check, const View& x, const View& out) const {
@@ -211,20 +223,10 @@ void Executor::run(const Check& check, const View& x, const MutableView& out,
   copies_.clear();
   on_backend(check, device_, context, [&](const auto& backend) {
     const auto results = transport.share(site, purpose_, x, out);
-    // Shared results must stay in use until every rank has done with them, even if one fails.
-    const auto settle_after = [&](const auto& work) {
-      std::exception_ptr failure;
-      try {
-        work();
-      } catch (...) {
-        failure = std::current_exception();
-      }
-      transport.settle(site, failure);
-    };
     const auto fill = [&] {
       if (schedule_.fills && out.size() > 0) add_up(backend, Terms{}, out);
     };
-    schedule_.anyone_fills && !results.empty() ? settle_after(fill) : fill();
+    schedule_.anyone_fills && !results.empty() ? settle_after(transport, site, fill) : fill();
     for (size_t i = 0; i < paces_.size(); ++i) {
       const Stage& stage = schedule_.stages[i];
       const Held<const void> from{stage.reads_result ? result : x,
@@ -235,7 +237,7 @@ void Executor::run(const Check& check, const View& x, const MutableView& out,
             ? pass_through_mailboxes(site, stage, arrays, paces_[i])
             : pass_messages(backend, site, stage, arrays, paces_[i]);
       } else {
-        settle_after([&] { write_directly(backend, stage, from, results); });
+        settle_after(transport, site, [&] { write_directly(backend, stage, from, results); });
       }
     }
     if constexpr (std::is_same_v<decltype(backend), const Cuda&>) {

@@ -4,6 +4,7 @@
 #include "dist/agreement.h"
 #include "dist/operands.h"
 #include "dist/sample_steps.h"
+#include "ops/packing.h"
 #include "ops/sample/parameters.h"
 
 namespace samebits::dist {
@@ -109,7 +110,7 @@ void sample(const View& logits, const Layout& layout, const PerRow<uint64_t>& se
   if (rows == 0) return;
 
   on_backend(kCheck, logits.device, context, [&](const auto& backend) {
-    const Flattened flat(backend, logits, 1);
+    const Flattened flat(backend, logits, 1, is_large_and_transposed(logits));
     const View& matrix = flat.view();
     SampleStep step;
     step.dtype = logits.dtype.code();

@@ -48,7 +48,7 @@ def test_results_larger_than_the_cache(arrays, width, offset):
 @pytest.mark.parametrize(
     "layout", [Layout(order=(0, 1)), Layout(steps=(-1, 2))], ids=["T", "spaced"]
 )
-@pytest.mark.parametrize("count", [20, 3000])
+@pytest.mark.parametrize("count", [20, 3000, 40_000])
 def test_a_shard_whose_rows_are_spread_out(arrays, layout, count):
     rng = np.random.default_rng(0)
     table, ids = rng.integers(1, 999, (1200, 70), np.int16), rng.integers(0, 1200, count)

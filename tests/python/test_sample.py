@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import reference
 import reference_selection
 import samebits as sb
-from arrays import FLOATS, layouts, rngs, shapes, values_of
+from arrays import FLOATS, Layout, layouts, rngs, shapes, values_of
 
 FROZEN = json.loads((Path(__file__).parents[1] / "vectors" / "sample.json").read_text())
 CHOICES = {
@@ -67,6 +67,13 @@ def test_a_vocabulary_alone_and_in_a_batch(arrays, dtype, options):
     arrays.assert_equal(sb.sample(placed, seeds=arrays.put(seeds), steps=3, **options), expected)
     for row, seed, token in zip(placed, seeds, expected, strict=True):
         assert sb.sample(row, seeds=seed, steps=3, **options) == token
+
+
+def test_large_transposed_logits(arrays):
+    logits, seeds = np.random.default_rng(0).standard_normal((21, 15_001), "f4"), np.arange(21)
+    placed = arrays.put(logits, Layout(order=(0, 1)))
+    found = sb.sample(placed, seeds=arrays.put(seeds), steps=3, top_k=50)
+    arrays.assert_equal(found, reference_selection.sample(logits, seeds, 3, top_k=50))
 
 
 @pytest.mark.parametrize("length", [300, 5000, 40_000])

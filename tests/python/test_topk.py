@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 import reference_selection
 import samebits as sb
-from arrays import CONTIGUOUS, FLOATS, ORDERED, layouts, random_bits, shapes, values_of
+from arrays import CONTIGUOUS, FLOATS, ORDERED, Layout, layouts, random_bits, shapes, values_of
 
 
 def check(arrays, x, ks, layout=CONTIGUOUS):
@@ -68,10 +68,16 @@ def test_one_very_long_row(arrays):
 
 @pytest.mark.parametrize(
     ("length", "ks"),
-    [(5, [2, 5]), (256, [8, 64, 65]), (1500, [40, 256, 257, 289, 577, 1100, 1153])],
+    [(5, [2, 5]), (256, [8, 64, 65]), (1500, [1, 40, 160, 161, 289, 577, 1100, 1153])],
 )
 def test_many_rows(arrays, length, ks):
     check(arrays, np.random.default_rng(2).integers(0, 999, (1201, length)).astype("f2"), ks)
+
+
+@pytest.mark.parametrize("shape", [(21, 30_001), (3, 70, 3001)], ids=str)
+def test_large_transposed_arrays(arrays, shape):
+    x = np.random.default_rng(3).standard_normal(shape).astype("f2")
+    check(arrays, x, [1, 40], Layout(order=tuple(range(len(shape)))))
 
 
 def test_bad_arguments(library):

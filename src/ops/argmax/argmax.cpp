@@ -6,6 +6,7 @@
 #include "core/bisect.h"
 #include "ops/argmax/kernels.h"
 #include "ops/backend.h"
+#include "ops/packing.h"
 
 namespace samebits {
 namespace {

@@ -2,6 +2,7 @@
 
 #include "ops/embedding/few_ids.h"
 #include "ops/embedding/gradient.h"
+#include "ops/packing.h"
 #include "samebits/embedding.h"
 
 namespace samebits {
@@ -62,7 +63,7 @@ void backward(const View& ids, const View& grad, int64_t num_rows, GradientOutpu
         return sum_few(backend, ids, grad, num_rows, held, out);
     }
     const Terms terms(kCheck, backend, ids, num_rows, held);
-    const Flattened rows(backend, grad, 1, /*gathers_rows=*/true);
+    const Flattened rows(backend, grad, 1, is_large_and_transposed(grad));
     write_gradient(kCheck, backend, terms, rows.view(), out, [](const SortedTerms& sorted) {
       return Summands{sorted.positions(), ops::segments::recipe::Sum{}};
     });

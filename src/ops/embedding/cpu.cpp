@@ -8,7 +8,6 @@
 #include "core/slice.h"
 #include "cpu/rows.h"
 #include "cpu/threads.h"
-#include "ops/backend.h"
 #include "ops/embedding/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -93,30 +92,9 @@ int64_t move_cost(const Lookup& lookup, bool is_cached) {
   return is_cached ? bytes : 4 * bytes;
 }
 
-/// If a row's elements are apart, each may cost a cache line. So the table is copied first, in
-/// tiles, if there is an id for every other row.
-bool pays_to_pack(const Lookup& lookup) {
-  return lookup.spaced_size != 0 && lookup.table.held.count > 0 &&
-         lookup.num_rows <= 2 * lookup.moves.size();
-}
-
-void run_packed(const Cpu& backend, Lookup lookup) {
-  const auto rows = static_cast<int64_t>(lookup.table.held.count);
-  const int64_t size = lookup.spaced_size;
-  const View spaced(lookup.table.data, DType::UInt8, {rows, lookup.width / size, size},
-                    Dims{lookup.table.row_step, lookup.from_step, 1});
-  const Scratch packed(backend, rows * lookup.width);
-  pack(backend, spaced, 0, spaced.bytes(), packed.get());
-  lookup.table.data = packed.get();
-  lookup.table.row_step = lookup.width;
-  lookup.spaced_size = 0;
-  run(backend, lookup);
-}
-
 }  // namespace
 
 void run(const Cpu& backend, const Lookup& lookup) {
-  if (pays_to_pack(lookup)) return run_packed(backend, lookup);
   std::optional<Scratch> zeros;
   if (lookup.table.held.excluded != HeldRows::kNoRow ||
       std::cmp_not_equal(lookup.table.held.count, lookup.num_rows)) {

@@ -6,6 +6,7 @@
 #include "ops/embedding/checks.h"
 #include "ops/embedding/kernels.h"
 #include "ops/embedding/terms.h"
+#include "ops/packing.h"
 
 namespace samebits {
 namespace {
@@ -34,6 +35,37 @@ Walk<3> plan_moves(const View& ids, const View& weight, const View& out, bool wh
   return moves;
 }
 
+bool has_spaced_columns(const View& weight) {
+  const bool is_number = weight.dtype.is_float() || weight.dtype.is_integer();
+  return is_number && weight.strides[1] != 0 && weight.strides[1] != 1;
+}
+
+/// Whether to copy the table first, in tiles. The CPU moves spaced elements one by one. A GPU only
+/// wastes the rest of their sectors, and needs a lookup that is long beside a launch.
+bool pays_to_pack(const View& weight, int64_t num_rows, const View& out) {
+  if (!has_spaced_columns(weight)) return false;
+  const int64_t lookups = out.size() / weight.shape[1];
+  if (weight.device.is_cpu()) return num_rows / 2 <= lookups;
+  const int64_t waste = std::min<int64_t>(std::abs(weight.strides[1]) - 1, 8);
+  return out.bytes() >= 4 << 20 && num_rows <= lookups / 2 * waste;
+}
+
+Lookup plan_lookup(const View& ids, IsValidId is_valid, int64_t num_rows, const View& weight,
+                   HeldRows held, const MutableView& out) {
+  const int64_t size = weight.dtype.size();
+  const bool is_spaced = has_spaced_columns(weight) && out.strides.back() == 1;
+  const bool whole_rows = is_spaced || (weight.strides[1] == 1 && out.strides.back() == 1);
+  return {ids,
+          is_valid,
+          num_rows,
+          {address(weight), weight.strides[0] * size, held},
+          address(out),
+          plan_moves(ids, weight, out, whole_rows),
+          size * (whole_rows ? weight.shape[1] : 1),
+          is_spaced ? size : 0,
+          is_spaced ? weight.strides[1] * size : 0};
+}
+
 }  // namespace
 
 Dims embedding_shape(const View& ids, const View& weight) {
@@ -58,13 +90,7 @@ void embedding(const View& ids, const View& weight, const MutableView& out,
   const int64_t num_rows = (options.shard ? options.shard->shape() : weight.shape)[0];
   const uint64_t padding = padding_row(kCheck, options.padding_idx, num_rows);
   if (options.zero_padding) held.excluded = padding;
-  const Table table{address(weight), weight.strides[0] * weight.dtype.size(), held};
   const IsValidId is_valid = id_rule(ids.dtype, num_rows);
-  const bool is_number = weight.dtype.is_float() || weight.dtype.is_integer();
-  const bool is_spaced =
-      is_number && weight.strides[1] != 0 && weight.strides[1] != 1 && out.strides.back() == 1;
-  const bool whole_rows = is_spaced || (weight.strides[1] == 1 && out.strides.back() == 1);
-  const int64_t width = weight.dtype.size() * (whole_rows ? weight.shape[1] : 1);
 
   on_backend(kCheck, weight.device, context, [&](const auto& backend) {
     if (backend.checks_values()) {
@@ -75,10 +101,8 @@ void embedding(const View& ids, const View& weight, const MutableView& out,
       const Terms checked(kCheck, backend, ids, num_rows, held);
     }
     if (out.size() == 0) return;
-    run(backend,
-        Lookup{ids, is_valid, num_rows, table, address(out),
-               plan_moves(ids, weight, out, whole_rows), width, is_spaced ? weight.dtype.size() : 0,
-               is_spaced ? weight.strides[1] * weight.dtype.size() : 0});
+    const Packed table(backend, weight, pays_to_pack(weight, num_rows, out));
+    run(backend, plan_lookup(ids, is_valid, num_rows, table.view(), held, out));
   });
 }
 

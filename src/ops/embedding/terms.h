@@ -6,6 +6,7 @@
 #include "ops/backend.h"
 #include "ops/embedding/checks.h"
 #include "ops/embedding/steps.h"
+#include "ops/packing.h"
 #include "samebits/embedding_bag.h"
 
 namespace samebits::ops::embedding {

@@ -64,7 +64,8 @@ void add_jobs(const Grid& grid, int64_t depth, std::vector<Job>& jobs) {
   }
   Grid half = grid;
   Axis width{grid.width, 1, 1};
-  Axis& axis = grid.planes.count > 1 ? half.planes : grid.rows.count > 1 ? half.rows : width;
+  Axis& inner = grid.rows.count > 1 ? half.rows : width;
+  Axis& axis = grid.planes.count > 1 ? half.planes : inner;
   const int64_t count = axis.count;
   for (const int64_t part : {count / 2, count - count / 2}) {
     axis.count = part;

@@ -12,6 +12,7 @@
 #include "ops/backend.h"
 #include "ops/md5/schedule.h"
 #include "ops/md5/streams.h"
+#include "ops/packing.h"
 #include "samebits/runtime.h"
 
 namespace samebits::ops::md5 {

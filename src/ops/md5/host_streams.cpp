@@ -4,6 +4,7 @@
 #include "ops/backend.h"
 #include "ops/md5/schedule.h"
 #include "ops/md5/streams.h"
+#include "ops/packing.h"
 
 namespace samebits::ops::md5 {
 

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "ops/backend.h"
+#include "ops/packing.h"
 #include "ops/sample/kernels.h"
 #include "samebits/sample.h"
 

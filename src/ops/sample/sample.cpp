@@ -1,5 +1,6 @@
 #include "samebits/sample.h"
 
+#include "ops/packing.h"
 #include "ops/sample/parameters.h"
 #include "samebits/argmax.h"
 #include "samebits/runtime.h"
@@ -37,7 +38,7 @@ void sample(const View& logits, const PerRow<uint64_t>& seeds, const PerRow<int6
     const Settings scalars = read_settings(parameters, seeds, steps, options);
     const int64_t rows = out.size();
     if (rows == 0) return;
-    const Flattened flat(backend, logits, 1);
+    const Flattened flat(backend, logits, 1, is_large_and_transposed(logits));
     const View& matrix = flat.view();
     Batch batch{matrix.data, rows, matrix.shape[1], matrix.strides[0], matrix.strides[1], scalars};
     parameters.give_arrays(backend, batch);

@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <functional>
 
 #include "core/scratch.h"
 #include "cpu/threads.h"
+#include "ops/argmax/kernels.h"
 #include "ops/topk/kernels.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -32,14 +32,9 @@ HWY_INLINE void write_row(const Selection& job, const Walk<3>::Offsets at, std::
 
 template <class T, class Rank>
 void select_rows(const Selection& job, Leaders<T, Rank>& leaders, int64_t begin, int64_t end) {
-  const Walk<3>::Offsets step{job.rows.run_stride(kIn), job.rows.run_stride(kValues),
-                              job.rows.run_stride(kIndices)};
-  job.rows.for_each_run(begin, end, [&](Walk<3>::Offsets at, int64_t count) HWY_ATTR {
-    for (int64_t i = 0; i < count; ++i) {
-      const T* row = static_cast<const T*>(job.arrays.in) + at[kIn];
-      write_row<T>(job, at, leaders.find(row, job.arrays.steps[kIn], 0, job.length));
-      std::ranges::transform(at, step, at.begin(), std::plus{});
-    }
+  job.rows.for_each(begin, end, [&](const Walk<3>::Offsets& at) HWY_ATTR {
+    const T* row = static_cast<const T*>(job.arrays.in) + at[kIn];
+    write_row<T>(job, at, leaders.find(row, job.arrays.steps[kIn], 0, job.length));
   });
 }
 
@@ -90,10 +85,31 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace samebits::ops::topk {
+namespace {
 
 HWY_EXPORT(run);
 
+/// For a k of 1. `argmax` keeps no list of leaders, and takes many short rows at once.
+void select_best(const Cpu& backend, const Selection& job) {
+  const Arrays& arrays = job.arrays;
+  const Walk<3>& rows = job.rows;
+  argmax::run(backend, {arrays.in,
+                        job.dtype,
+                        Walk<2>(rows.shape, rows.strides[kIn], rows.strides[kIndices]),
+                        job.length,
+                        arrays.steps[kIn],
+                        {.data = arrays.indices, .is_wide = true, .has_floor = false, .floor = 0}});
+  cpu::parallel_for(rows.size(), 2 * cpu::kCacheLine, [&](int64_t begin, int64_t end) {
+    rows.for_each(begin, end, [&](const Walk<3>::Offsets& at) {
+      arrays.write(at, 0, load_element(arrays.indices + at[kIndices]));
+    });
+  });
+}
+
+}  // namespace
+
 void run(const Cpu& backend, const Selection& selection) {
+  if (selection.k == 1) return select_best(backend, selection);
   HWY_DYNAMIC_DISPATCH(run)(backend, selection);
 }
 

@@ -246,11 +246,13 @@ void launch_topk(const Cuda& backend, const Selection& selection) {
   parts.quota = std::min(k, parts.length);
   const int rank_bits = 8 * sizeof(Key<T>) + job.ranking.index_bits();
   const bool sorts = k > kMostMergingThreads * kMergedItems;
-  const bool merges = !sorts && k > (has_many_rows ? kMostCounted : kMaxSelectThreads);
+  const bool merges = !sorts && k > (has_many_rows ? int{kMostCounted} : kMaxSelectThreads);
   const int64_t finalists = job.row_count * parts.count * parts.quota;
+  // With one part, the finalists are the leaders.
+  const int64_t leader_count = merges && parts.count > 1 ? job.row_count * k : 0;
   std::optional<Scratch> memory;
   if (parts.count > 1 || sorts || merges) {
-    const int64_t spare = sorts ? finalists : merges && parts.count > 1 ? job.row_count * k : 0;
+    const int64_t spare = sorts ? finalists : leader_count;
     parts.finalists =
         memory.emplace(backend, (finalists + spare) * sizeof(Rank)).template get<Rank>();
     parts.row_shift = sorts ? rank_bits : 0;
@@ -261,7 +263,8 @@ void launch_topk(const Cuda& backend, const Selection& selection) {
                job, parts);
   if (sorts) return sort_and_write(backend, job, parts);
 
-  Rank* leaders = merges ? parts.finalists + (parts.count > 1 ? finalists : 0) : nullptr;
+  const int64_t first_leader = leader_count > 0 ? finalists : 0;
+  Rank* leaders = merges ? parts.finalists + first_leader : nullptr;
   if (parts.count > 1) {
     cuda::launch(backend, final_kernel<Rank>,
                  select_grid(job.row_count, std::max(parts.count * k / 2, k)), job, parts,

@@ -1,6 +1,7 @@
 #include "samebits/topk.h"
 
 #include "ops/backend.h"
+#include "ops/packing.h"
 #include "ops/topk/kernels.h"
 
 namespace samebits {
@@ -35,13 +36,15 @@ void topk(const View& x, int64_t k, const MutableView& values, const MutableView
   on_backend(kCheck, x.device, context, [&](const auto& backend) {
     if (values.size() == 0) return;
     shape.erase(x.rank() - 1);
+    const Packed packed(backend, x, is_large_and_transposed(x));
+    const View& in = packed.view();
     const ops::topk::Arrays arrays{
-        x.data,
+        in.data,
         values.data,
         static_cast<int64_t*>(indices.data),
-        {x.strides.back(), values.strides.back(), indices.strides.back()},
+        {in.strides.back(), values.strides.back(), indices.strides.back()},
         x.dtype.size()};
-    const Walk<3> rows(shape, x.strides, values.strides, indices.strides);
+    const Walk<3> rows(shape, in.strides, values.strides, indices.strides);
     ops::topk::run(backend, {arrays, x.dtype, rows, x.shape.back(), k});
   });
 }

@@ -1,0 +1,87 @@
+// Contiguous copies of inputs, for kernels that can't follow their strides, or not quickly.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <cstdlib>
+#include <optional>
+
+#include "core/row_copy.h"
+#include "core/scratch.h"
+#include "core/slice.h"
+
+namespace samebits {
+
+/// Copies row-major bytes [begin, end) of a view to memory that its device can write.
+template <class Backend>
+void pack(const Backend& backend, const View& view, int64_t begin, int64_t end, std::byte* to) {
+  for_each_box(view, begin, end, [&](const View& box) {
+    const RowCopy copy(box, MutableView(to, box.dtype, box.shape));
+    backend.copy({&copy, 1});
+    to += box.bytes();
+  });
+}
+
+/// The array itself or, if that is wanted, a contiguous copy in scratch memory.
+class Packed {
+ public:
+  template <class Backend>
+  Packed(const Backend& backend, const View& array, bool is_wanted) : view_(array) {
+    if (!is_wanted) return;
+    view_ = View(nullptr, array.dtype, array.shape, array.device);
+    if (array.size() == 0) return;
+    view_.data = copy_.emplace(backend, array.bytes()).get();
+    pack(backend, array, 0, array.bytes(), copy_->get());
+  }
+
+  const View& view() const { return view_; }
+
+ private:
+  View view_;
+  std::optional<Scratch> copy_;
+};
+
+/// Whether reading one row at a time would fetch each sector again for every row that shares it.
+inline bool is_large_and_transposed(const View& array) {
+  constexpr int64_t kSectorBytes = 32;  // The least that memory gives at a time, on any device.
+  constexpr int64_t kCachedBytes = 1 << 20;
+  const auto gap = [&](int axis) {
+    return array.shape[axis] > 1 ? std::abs(array.strides[axis]) * array.dtype.size() : 0;
+  };
+  const int last = array.rank() - 1;
+  if (array.bytes() <= kCachedBytes || gap(last) < kSectorBytes) return false;
+  for (int axis = 0; axis < last; ++axis) {
+    if (gap(axis) > 0 && gap(axis) < kSectorBytes) return true;
+  }
+  return false;
+}
+
+/// An array with its leading axes merged into one, which takes a copy if their strides don't
+/// allow it, or one is wanted anyway. `kept_axes`, 0 or 1, stay as they are.
+class Flattened {
+ public:
+  template <class Backend>
+  Flattened(const Backend& backend, const View& array, int kept_axes = 0, bool wants_copy = false)
+      : view_(merge_leading(array, kept_axes)),
+        source_(backend, array, wants_copy || view_.rank() > 1) {
+    const int64_t columns = kept_axes == 1 ? array.shape.back() : 1;
+    if (wants_copy || view_.rank() > 1)
+      view_ = View(source_.view().data, array.dtype, {view_.size()}, Dims{columns}, array.device);
+    if (kept_axes == 0) return;
+    view_.shape.push_back(columns);
+    view_.strides.push_back(source_.view().strides.back());
+  }
+
+  const View& view() const { return view_; }
+
+ private:
+  static View merge_leading(View array, int kept_axes) {
+    if (kept_axes == 1) array.shape[array.rank() - 1] = 1;
+    return merge_axes(array);
+  }
+
+  View view_;
+  Packed source_;
+};
+
+}  // namespace samebits
