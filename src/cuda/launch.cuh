@@ -13,6 +13,13 @@ namespace samebits::cuda {
 inline constexpr int kWarp = 32;
 inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
+/// What a multiprocessor holds, on the architecture that is being compiled for.
+#if __CUDA_ARCH__ == 800 || __CUDA_ARCH__ == 900 || __CUDA_ARCH__ == 1000
+inline constexpr int kMostResidentThreads = 2048;
+#else
+inline constexpr int kMostResidentThreads = 1536;
+#endif
+
 struct Grid {
   int64_t blocks;
   int threads;

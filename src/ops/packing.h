@@ -42,30 +42,31 @@ class Packed {
 };
 
 /// Whether reading one row at a time would fetch each sector again for every row that shares it.
+/// Not for a broadcast or a sliding window, whose copy would be larger than its memory.
 inline bool is_large_and_transposed(const View& array) {
   constexpr int64_t kSectorBytes = 32;  // The least that memory gives at a time, on any device.
   constexpr int64_t kCachedBytes = 1 << 20;
-  const auto gap = [&](int axis) {
-    return array.shape[axis] > 1 ? std::abs(array.strides[axis]) * array.dtype.size() : 0;
-  };
-  const int last = array.rank() - 1;
-  if (array.bytes() <= kCachedBytes || gap(last) < kSectorBytes) return false;
-  for (int axis = 0; axis < last; ++axis) {
-    if (gap(axis) > 0 && gap(axis) < kSectorBytes) return true;
+  if (array.bytes() <= kCachedBytes) return false;
+  int64_t reach = array.dtype.size();
+  int64_t gap = 0;
+  bool rows_share_sectors = false;
+  for (int axis = 0; axis < array.rank(); ++axis) {
+    gap = array.shape[axis] > 1 ? std::abs(array.strides[axis]) * array.dtype.size() : 0;
+    reach += (array.shape[axis] - 1) * gap;
+    rows_share_sectors |= gap > 0 && gap < kSectorBytes;
   }
-  return false;
+  return rows_share_sectors && gap >= kSectorBytes && reach >= array.bytes();
 }
 
 /// An array with its leading axes merged into one, which takes a copy if their strides don't
-/// allow it, or one is wanted anyway. `kept_axes`, 0 or 1, stay as they are.
+/// allow it. `kept_axes`, 0 or 1, stay as they are.
 class Flattened {
  public:
   template <class Backend>
-  Flattened(const Backend& backend, const View& array, int kept_axes = 0, bool wants_copy = false)
-      : view_(merge_leading(array, kept_axes)),
-        source_(backend, array, wants_copy || view_.rank() > 1) {
+  Flattened(const Backend& backend, const View& array, int kept_axes = 0)
+      : view_(merge_leading(array, kept_axes)), source_(backend, array, view_.rank() > 1) {
     const int64_t columns = kept_axes == 1 ? array.shape.back() : 1;
-    if (wants_copy || view_.rank() > 1)
+    if (view_.rank() > 1)
       view_ = View(source_.view().data, array.dtype, {view_.size()}, Dims{columns}, array.device);
     if (kept_axes == 0) return;
     view_.shape.push_back(columns);

@@ -7,6 +7,7 @@ add_executable(cpp_tests
   errors_test.cpp
   heap.cpp
   operators_test.cpp
+  packing_test.cpp
   plan_test.cpp
   planner_test.cpp
   soak_test.cpp)

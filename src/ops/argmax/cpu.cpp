@@ -7,7 +7,6 @@
 #include "cpu/threads.h"
 #include "cpu/tiles.h"
 #include "ops/argmax/kernels.h"
-#include "ops/packing.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/argmax/cpu.cpp"

@@ -86,7 +86,8 @@ __global__ void __launch_bounds__(kMaxTeam, kResidentTeams)
 
 /// Neighbouring threads take neighbouring rows, so a team has one thread in each of some warps.
 template <class T, Nan kNan>
-__global__ void __launch_bounds__(kMaxAcrossBlock, sizeof(T) == 8 ? 1 : 2)
+__global__ void __launch_bounds__(kMaxAcrossBlock,
+                                  sizeof(T) == 8 ? 1 : cuda::kMostResidentThreads / kMaxAcrossBlock)
     across_kernel(const __grid_constant__ Job job) {
   __shared__ decltype(Best<T>::key) keys[kMaxAcrossBlock];
   __shared__ uint32_t indices[kMaxAcrossBlock];

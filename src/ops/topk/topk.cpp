@@ -36,7 +36,8 @@ void topk(const View& x, int64_t k, const MutableView& values, const MutableView
   on_backend(kCheck, x.device, context, [&](const auto& backend) {
     if (values.size() == 0) return;
     shape.erase(x.rank() - 1);
-    const Packed packed(backend, x, is_large_and_transposed(x));
+    const bool reads_by_rows = k > 1 || !x.device.is_cpu();  // Else `argmax` goes across them.
+    const Packed packed(backend, x, reads_by_rows && is_large_and_transposed(x));
     const View& in = packed.view();
     const ops::topk::Arrays arrays{
         in.data,
