@@ -105,7 +105,7 @@ def test_large_column_shards(arrays, columns, fill):
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16"])
-@pytest.mark.parametrize("shape", [(3, 40_001), (40_001, 3), (48, 1001), (333, 334)], ids=str)
+@pytest.mark.parametrize("shape", [(3, 90_001), (90_001, 3), (48, 6001), (533, 534)], ids=str)
 def test_large_transposed_and_spaced_arrays(arrays, shape, dtype):
     x = random_bits(np.random.default_rng(0), shape, dtype)
     shard = sb.Shard((shape[0], shape[1] + 2), (0, 1))

@@ -6,12 +6,14 @@
 #include <atomic>
 #include <bit>
 #include <cmath>
+#include <list>
 #include <memory>
 #include <numeric>
 
 #include "cpu/rows.h"
 #include "cpu/threads.h"
 #include "ops/fingerprint/kernels.h"
+#include "ops/packing.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ops/fingerprint/cpu.cpp"
@@ -257,10 +259,21 @@ void add_grids(std::span<const Grid> grids, std::span<Residues> sums) {
 
 }  // namespace
 
-std::vector<Residues> sum(const Cpu& /*backend*/, std::span<const Placed> arrays) {
+std::vector<Residues> sum(const Cpu& backend, std::span<const Placed> arrays) {
   constexpr int64_t kFoldedWidth = 64 << 10;
+  // Each short column of a transposed array would be a block to finish. While the copies stay in
+  // the cache, they cost less.
+  int64_t room = 256 << 10;
+  std::list<Packed> copies;
+  std::vector<Placed> placed(arrays.begin(), arrays.end());
+  for (Placed& array : placed) {
+    const View& view = *array.view;
+    if (view.rank() < 2 || view.strides.back() == 1 || view.bytes() > room) continue;
+    room -= view.bytes();
+    array.view = &copies.emplace_back(backend, view, true).view();
+  }
   std::vector<Residues> sums(arrays.size());
-  for_each_batch(arrays, kFoldedWidth,
+  for_each_batch(placed, kFoldedWidth,
                  [&](std::span<const Grid> grids) { add_grids(grids, sums); });
   return sums;
 }
