@@ -56,7 +56,8 @@ def draw_chart(table: str) -> None:
     axes.axvline(1, color="#444444", linewidth=1)
     axes.invert_yaxis()
     axes.spines[["top", "right"]].set_visible(False)
-    axes.set_xlabel("Speed over the fastest peer, on an H100")
+    gpu = re.findall(r"^(.*): read ", table, re.MULTILINE)[0]
+    axes.set_xlabel(f"Speed over the fastest peer, on an {gpu}")
     figure.savefig(PAGE.with_name("speed.svg"), metadata={"Date": None, "Creator": None})
 
 
