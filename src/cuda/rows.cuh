@@ -131,8 +131,9 @@ __global__ void __launch_bounds__(kRowThreads)
   }
   if constexpr (requires { rows.verify(tickets[0][0]); }) {
 #pragma unroll
-    for (const auto& pair : tickets) {
-      if (!rows.verify(pair[0]) || !rows.verify(pair[1])) return;
+    // NOLINTNEXTLINE(modernize-loop-convert): a range-for moves the tickets out of registers.
+    for (int i = 0; i < kCount; ++i) {
+      if (!rows.verify(tickets[i][0]) || !rows.verify(tickets[i][1])) return;
     }
   }
 }
