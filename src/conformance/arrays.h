@@ -7,6 +7,7 @@
 
 #include "conformance/conformance.h"
 #include "core/dispatch.h"
+#include "core/scratch.h"
 #include "ops/backend.h"
 #include "samebits/md5.h"
 

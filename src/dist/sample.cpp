@@ -110,9 +110,8 @@ void sample(const View& logits, const Layout& layout, const PerRow<uint64_t>& se
   if (rows == 0) return;
 
   on_backend(kCheck, logits.device, context, [&](const auto& backend) {
-    const Packed packed(backend, logits, is_large_and_transposed(logits));
-    const Flattened flat(backend, packed.view(), 1);
-    const View& matrix = flat.view();
+    const ByRows input(backend, logits);
+    const View& matrix = input.matrix();
     SampleStep step;
     step.dtype = logits.dtype.code();
     step.vocabulary = shape.back();
@@ -129,7 +128,7 @@ void sample(const View& logits, const Layout& layout, const PerRow<uint64_t>& se
 
     Dims one_a_row = out.shape;
     one_a_row.push_back(1);
-    topk(packed.view(), layout, 1, {memory.get(0), logits.dtype, one_a_row, out.device},
+    topk(input.unflattened(), layout, 1, {memory.get(0), logits.dtype, one_a_row, out.device},
          {memory.get(1), DType::Int64, one_a_row, out.device}, context);
     if (has_cuts)
       find_cuts_together(backend, site, layout, 8 * static_cast<int>(logits.dtype.size()), step);

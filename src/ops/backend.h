@@ -3,7 +3,6 @@
 #include <cstdint>
 
 #include "core/check.h"
-#include "core/scratch.h"
 #include "core/slice.h"
 #include "core/walk.h"
 #include "cpu/backend.h"

@@ -85,4 +85,20 @@ class Flattened {
   Packed source_;
 };
 
+/// An array in a form that is quick to read one row at a time.
+class ByRows {
+ public:
+  template <class Backend>
+  ByRows(const Backend& backend, const View& array)
+      : packed_(backend, array, is_large_and_transposed(array)),
+        flat_(backend, packed_.view(), 1) {}
+
+  const View& unflattened() const { return packed_.view(); }
+  const View& matrix() const { return flat_.view(); }
+
+ private:
+  Packed packed_;
+  Flattened flat_;
+};
+
 }  // namespace samebits

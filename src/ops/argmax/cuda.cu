@@ -161,57 +161,76 @@ bool has_short_rows(const Search& search) {
          reinterpret_cast<uintptr_t>(search.data) % 16 == 0;
 }
 
+/// Where neighbouring rows are neighbours in memory, a warp of rows reads whole lines.
+bool is_transposed(const Search& search) {
+  return search.step != 1 && search.rows.size() * search.dtype.size() >= 32 &&
+         std::abs(search.rows.run_stride(Search::kIn)) < std::abs(search.step);
+}
+
 struct Tuning {
   int packet_elements;
   int team;
+  int block;
   int64_t part_length;
-  bool is_transposed;
 };
 
 int team_for(int64_t threads, int least, int most) {
   return static_cast<int>(std::bit_ceil<uint64_t>(std::clamp<int64_t>(threads, least, most)));
 }
 
-Tuning tune(const Search& search, int multiprocessors) {
-  const int64_t size = search.dtype.size();
-  const int64_t rows = search.rows.size();
+/// In one pass of a lone thread over a row.
+int64_t batches_of(const Search& search, int packet_elements) {
+  return ceil_div(search.length, int64_t{packet_elements} * kLoadsInFlight);
+}
 
+/// A second kernel costs about as much as two more batches.
+bool is_worth_parts(int64_t batches, int team) { return batches > int64_t{3} * team; }
+
+int64_t part_length_of(const Search& search, int64_t parts) {
+  return std::min(ceil_div(ceil_div(search.length, parts), 16) * 16, kMaxPartLength);
+}
+
+Tuning tune_along(const Search& search, int multiprocessors) {
   // A short row gains from packets only if it has no ragged ends.
+  const int64_t size = search.dtype.size();
   const uint64_t ragged_bytes = (reinterpret_cast<uintptr_t>(search.data) | search.length * size |
                                  search.rows.stride_bits(Search::kIn) * size) %
                                 16;
   const bool packs = search.step == 1 && (ragged_bytes == 0 || search.length >= 128);
   const int packet_elements = packs ? static_cast<int>(16 / size) : 1;
-  const int64_t batches = ceil_div(search.length, int64_t{packet_elements} * kLoadsInFlight);
 
-  // Where neighbouring rows are neighbours in memory, a warp of rows reads whole lines.
-  const bool is_transposed = search.step != 1 && rows * size >= 32 &&
-                             std::abs(search.rows.run_stride(Search::kIn)) < std::abs(search.step);
-  const int64_t resident_threads =
-      int64_t{multiprocessors} * (is_transposed ? 2 * kMaxAcrossBlock : kResidentTeams * kMaxTeam);
+  const int64_t rows = search.rows.size();
+  const int64_t batches = batches_of(search, packet_elements);
+  const int64_t resident = int64_t{multiprocessors} * kResidentTeams * kMaxTeam;
   int team = team_for(batches / 2 + 1, 1, kMaxTeam);
-  if (is_transposed) {
-    team = team_for(std::min(batches, ceil_div(resident_threads, rows)), 1,
-                    kMaxAcrossBlock / cuda::kWarp);
-  } else if (rows * team < resident_threads) {
-    team = team_for(batches, 1, kMaxTeam);
-  }
-
-  // A second kernel costs about as much as two more batches.
+  if (rows * team < resident) team = team_for(batches, 1, kMaxTeam);
   int64_t parts = 1;
-  if (rows * team < resident_threads / (is_transposed ? 2 : 4) && batches > 3 * team) {
+  if (rows * team < resident / 4 && is_worth_parts(batches, team))
+    parts = std::min(ceil_div(batches, team), resident / (rows * team));
+  return {packet_elements, team, team > cuda::kWarp ? team : kSharedBlock,
+          part_length_of(search, parts)};
+}
+
+Tuning tune_across(const Search& search, int multiprocessors) {
+  const int64_t rows = search.rows.size();
+  const int64_t batches = batches_of(search, 1);
+  const int64_t resident = int64_t{multiprocessors} * 2 * kMaxAcrossBlock;
+  int team =
+      team_for(std::min(batches, ceil_div(resident, rows)), 1, kMaxAcrossBlock / cuda::kWarp);
+  int64_t parts = 1;
+  if (rows * team < resident / 2 && is_worth_parts(batches, team)) {
     // Smaller blocks spread over more multiprocessors.
-    if (is_transposed) team = std::min(team, kMaxTeam / cuda::kWarp);
-    parts = std::min(ceil_div(batches, team), resident_threads / (rows * team));
+    team = std::min(team, kMaxTeam / cuda::kWarp);
+    parts = std::min(ceil_div(batches, team), resident / (rows * team));
   }
-  const int64_t part_length = ceil_div(ceil_div(search.length, parts), 16) * 16;
-  return {packet_elements, team, std::min(part_length, kMaxPartLength), is_transposed};
+  return {1, team, std::max(team * cuda::kWarp, kSharedBlock), part_length_of(search, parts)};
 }
 
 }  // namespace
 
 void run(const Cuda& backend, const Search& search) {
-  const Tuning tuning = tune(search, backend.multiprocessors());
+  const bool goes_across = is_transposed(search);
+  const Tuning tuning = (goes_across ? tune_across : tune_along)(search, backend.multiprocessors());
   const int64_t parts = ceil_div(search.length, tuning.part_length);
   const int64_t tasks = search.rows.size() * parts;
   std::optional<Scratch> winners;
@@ -228,17 +247,15 @@ void run(const Cuda& backend, const Search& search) {
                 winners ? winners->get<Candidate<>>() : nullptr,
                 search.results,
                 cuda::Indexer<2>(search.rows)};
-  int block = tuning.team > cuda::kWarp ? tuning.team : kSharedBlock;
-  if (tuning.is_transposed) block = std::max(tuning.team * cuda::kWarp, kSharedBlock);
   visit_rule(search, [&]<class T, Nan kNan>(Tag<T>, NanTag<kNan>) {
     if (has_short_rows(search)) {
       const auto staged_bytes = static_cast<int>(kSharedBlock * search.length * sizeof(T));
       return cuda::launch(backend, short_rows_kernel<T, kNan>,
                           {ceil_div(tasks, kSharedBlock), kSharedBlock, staged_bytes}, job);
     }
-    auto kernel = tuning.is_transposed ? across_kernel<T, kNan> : scan_kernel<T, kNan, 1>;
+    auto kernel = goes_across ? across_kernel<T, kNan> : scan_kernel<T, kNan, 1>;
     if (tuning.packet_elements > 1) kernel = scan_kernel<T, kNan, 16 / sizeof(T)>;
-    cuda::launch(backend, kernel, {ceil_div(tasks * tuning.team, block), block}, job);
+    cuda::launch(backend, kernel, {ceil_div(tasks * tuning.team, tuning.block), tuning.block}, job);
   });
   if (parts > 1) {
     cuda::launch(backend, pick_kernel,

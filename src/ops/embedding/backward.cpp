@@ -63,9 +63,8 @@ void backward(const View& ids, const View& grad, int64_t num_rows, GradientOutpu
         return sum_few(backend, ids, grad, num_rows, held, out);
     }
     const Terms terms(kCheck, backend, ids, num_rows, held);
-    const Packed packed(backend, grad, is_large_and_transposed(grad));
-    const Flattened rows(backend, packed.view(), 1);
-    write_gradient(kCheck, backend, terms, rows.view(), out, [](const SortedTerms& sorted) {
+    const ByRows rows(backend, grad);
+    write_gradient(kCheck, backend, terms, rows.matrix(), out, [](const SortedTerms& sorted) {
       return Summands{sorted.positions(), ops::segments::recipe::Sum{}};
     });
   });

@@ -38,9 +38,8 @@ void sample(const View& logits, const PerRow<uint64_t>& seeds, const PerRow<int6
     const Settings scalars = read_settings(parameters, seeds, steps, options);
     const int64_t rows = out.size();
     if (rows == 0) return;
-    const Packed packed(backend, logits, is_large_and_transposed(logits));
-    const Flattened flat(backend, packed.view(), 1);
-    const View& matrix = flat.view();
+    const ByRows input(backend, logits);
+    const View& matrix = input.matrix();
     Batch batch{matrix.data, rows, matrix.shape[1], matrix.strides[0], matrix.strides[1], scalars};
     parameters.give_arrays(backend, batch);
     const bool has_cuts = batch.may_cut_by_count() || batch.may_cut_by_mass();
