@@ -37,6 +37,26 @@ struct alignas(std::min<size_t>(sizeof(T) * kCount, 16)) Packet {
     return packet;
   }
 
+  /// `narrow<T>` of each value.
+  template <class Real>
+  static __device__ Packet narrowed(const Real (&values)[kCount]) {
+    Packet packet = rounded(values);
+#pragma unroll
+    for (int i = 0; i < kWords; ++i) {
+      if constexpr (kIsPacked) {
+        constexpr bool kIsHalf = std::is_same_v<T, Float16>;
+        using Raw = std::conditional_t<kIsHalf, __half2_raw, __nv_bfloat162_raw>;
+        const std::conditional_t<kIsHalf, __half2, __nv_bfloat162> pair =
+            bit_copy<Raw>(packet.words[i]);
+        const uint32_t nans = __hneu2_mask(pair, pair);
+        packet.words[i] = (packet.words[i] & ~nans) | (Format<T>::kNan * 0x10001U & nans);
+      } else {
+        packet.words[i] = narrow<T>(values[i]);
+      }
+    }
+    return packet;
+  }
+
   __device__ T get(int i) const {
     if constexpr (kIsPacked) {
       return bit_copy<T>(static_cast<Bits>(words[i / kPerWord] >> shift(i)));

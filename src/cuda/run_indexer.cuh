@@ -35,6 +35,8 @@ class RunIndexer {
   }
 
   __device__ const Divisor& run_length() const { return runs_.extent; }
+  /// The length that runs seem to have among near positions.
+  SAMEBITS_SHARED int near_length() const { return static_cast<int>(near_length_); }
   __device__ Offsets run_start(int64_t run) const { return place_of_run(run).offsets; }
   __device__ Offsets operator()(int64_t position) const { return place_of(position).offsets; }
 
@@ -55,22 +57,28 @@ class RunIndexer {
 
     __device__ const Offsets& first() const { return base_; }
 
+    /// The first position's column, in a run of `near_length`.
+    __device__ int lead() const { return static_cast<int>(lead_); }
+
+    /// How many runs end between the first position and one at a distance.
+    __device__ uint32_t runs_ended(uint32_t distance) const {
+      return __umulhi(2 * (lead_ + distance), whole_.near_inverse_);
+    }
+
     /// Offsets from the first.
     __device__ std::array<int32_t, N> operator()(uint32_t distance) const {
+      return (*this)(distance, runs_ended(distance));
+    }
+    __device__ std::array<int32_t, N> operator()(uint32_t distance, uint32_t runs) const {
       std::array<int32_t, N> at;
       for (size_t array = 0; array < N; ++array) {
         const auto step = static_cast<uint32_t>(whole_.runs_.strides[array]);
-        at[array] =
-            static_cast<int32_t>(distance * step + runs_ended(distance) * whole_.jumps_[array]);
+        at[array] = static_cast<int32_t>(distance * step + runs * whole_.jumps_[array]);
       }
       return at;
     }
 
    private:
-    __device__ uint32_t runs_ended(uint32_t distance) const {
-      return __umulhi(2 * (lead_ + distance), whole_.near_inverse_);
-    }
-
     const RunIndexer& whole_;
     Offsets base_;
     uint32_t lead_;

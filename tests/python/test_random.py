@@ -105,17 +105,36 @@ def test_dropout_rounds_every_16_bit_value(arrays, dtype, p):
     arrays.assert_equal(result, reference.dropout(x, p, 5, 0, np.arange(x.size)))
 
 
-@pytest.mark.parametrize("columns", [1, 3, 8, 96, 1024, 20_001])
-@pytest.mark.parametrize("first", [0, 2, 2**34 - 4000])
-def test_large_column_shards(arrays, columns, first):
-    shape = (120_000 // columns, columns)
-    whole, offset = (shape[0] + 1, first + 2 * columns + 8), (0, first)
-    x = random_bits(np.random.default_rng(0), shape, FLOATS[1])
+def check_dropout_of_shard(arrays, shape, whole, offset, dtype):
+    x = random_bits(np.random.default_rng(0), shape, dtype)
     result = sb.dropout(
         arrays.put(x), 0.3, generator=sb.Generator(8), shard=sb.Shard(whole, offset)
     )
     where = reference.positions(shape, whole, offset)
     arrays.assert_equal(result, reference.dropout(x, 0.3, 8, 0, where))
+
+
+@pytest.mark.parametrize("dtype", FLOATS[1:3], ids=str)
+@pytest.mark.parametrize("columns", [1, 3, 8, 96, 1024, 20_001])
+@pytest.mark.parametrize("first", [0, 2, 2**34 - 4000])
+def test_large_column_shards(arrays, dtype, columns, first):
+    shape = (120_000 // columns, columns)
+    whole = (shape[0] + 1, first + 2 * columns + 8)
+    check_dropout_of_shard(arrays, shape, whole, (0, first), dtype)
+
+
+@pytest.mark.parametrize("columns", [7, 96, 1001, 20_001])
+def test_a_shard_whose_group_numbers_carry_into_their_high_word(arrays, columns):
+    shape = (120_000 // columns, columns)
+    first_row = 2**34 // (2 * columns) - shape[0] // 2
+    whole = (first_row + shape[0], 2 * columns)
+    check_dropout_of_shard(arrays, shape, whole, (first_row, columns), FLOATS[1])
+
+
+@pytest.mark.parametrize("shape", [(900, 5, 27), (7, 17, 1001), (3, 2, 20_001)])
+def test_large_shards_of_two_axes(arrays, shape):
+    whole = tuple(2 * n + 1 for n in shape)
+    check_dropout_of_shard(arrays, shape, whole, shape, FLOATS[1])
 
 
 @pytest.mark.parametrize(

@@ -53,9 +53,12 @@ struct Dropout {
   using In = T;
   using Out = T;
 
-  SAMEBITS_SHARED Out operator()(uint8_t is_kept, In x) const {
+  SAMEBITS_SHARED Wide<T> wide(uint8_t is_kept, In x) const {
     const Wide<T> scaled = widen(x) * scale;
-    return narrow<T>(is_kept != 0 ? scaled : 0);
+    return is_kept != 0 ? scaled : 0;
+  }
+  SAMEBITS_SHARED Out operator()(uint8_t is_kept, In x) const {
+    return narrow<T>(wide(is_kept, x));
   }
 
   Wide<T> scale;
@@ -102,5 +105,8 @@ struct ScaledAndClamped {
 /// Its result is a plain rounding, which a GPU does for two values at once.
 template <class Finish>
 concept EndsByRounding = requires { &Finish::unrounded; };
+/// The same, for a result that may be NaN.
+template <class Finish>
+concept EndsByNarrowing = requires { &Finish::wide; };
 
 }  // namespace samebits::ops::random

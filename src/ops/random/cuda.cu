@@ -16,8 +16,9 @@ namespace {
 constexpr int kThreads = 256;
 constexpr int kResidentBlocks = 5;
 
-/// Without shared memory if the arrays are contiguous and aligned, and each packet is whole groups.
-enum class Route : uint8_t { kOneRow, kWholeGroups, kShared };
+/// All but the last are for arrays that are contiguous and aligned. The first two need no shared
+/// memory, as each packet is whole groups.
+enum class Route : uint8_t { kOneRow, kWholeGroups, kFlat, kStrided };
 
 template <class Sampler, class Finish>
 struct Job {
@@ -29,10 +30,8 @@ struct Job {
       std::max<int>(16 / std::max(sizeof(In), sizeof(Out)), kGroupWords);
   static constexpr bool kIsLight = sizeof(Drawn) < 8 && !MayReject<Sampler>;
   /// Packets per thread, which share the cost of finding their place.
-  static constexpr int kPackets = kIsLight ? 8 / std::clamp<int>(sizeof(In), 2, 4) : 1;
+  static constexpr int kPackets = kIsLight ? 16 / std::max<int>(sizeof(In), 4) : 1;
   static constexpr int kTile = kThreads * kPackets * kElements;
-  /// What a thread draws of a tile: an odd count of groups, which spreads over the banks.
-  static constexpr int kShare = (kPackets * kElements / kGroupWords | 1) * kGroupWords;
   static_assert(kTile <= cuda::RunIndexer<2>::kMostNear);
 
   using DrawnPacket = cuda::Packet<Drawn, kElements>;
@@ -79,6 +78,11 @@ __device__ __forceinline__ bool finish_packet(const Finish& finish,
 #pragma unroll
     for (int i = 0; i < J::kElements; ++i) values[i] = finish.unrounded(drawn[i]);
     out = J::OutPacket::rounded(values);
+  } else if constexpr (EndsByNarrowing<Finish>) {
+    Wide<typename J::Out> values[J::kElements];
+#pragma unroll
+    for (int i = 0; i < J::kElements; ++i) values[i] = finish.wide(drawn[i], in.get(i));
+    out = J::OutPacket::narrowed(values);
   } else {
 #pragma unroll
     for (int i = 0; i < J::kElements; ++i) {
@@ -161,36 +165,46 @@ __device__ void finish_elements(const J& job, const Finish& finish, const typena
   }
 }
 
+/// Calls `body(p, offset)` for this thread's packets among a tile's first `count` elements.
+template <class J, class Body>
+__device__ void for_each_packet(const J& job, Array array, int64_t first, int count, Body body) {
+  if (job.route != Route::kStrided && count == J::kTile) {
+#pragma unroll
+    for (int p = 0; p < J::kPackets; ++p) body(p, first + packet_start<J>(p));
+    return;
+  }
+#pragma unroll
+  for (int p = 0; p < J::kPackets; ++p) {
+    if (packet_start<J>(p) < count) body(p, job.offsets(first + packet_start<J>(p))[array]);
+  }
+}
+
 template <class J, class Finish>
 __device__ void fill_through_shared_memory(const J& job, const Finish& finish, int64_t first,
                                            int count) {
-  __shared__ typename J::DrawnPacket packets[J::kTile / J::kElements];
-  auto* tile = reinterpret_cast<typename J::Drawn*>(packets);
+  constexpr int kMargin = (Rows::kMargin + J::kElements - 1) / J::kElements;
+  __shared__ typename J::DrawnPacket packets[kMargin + J::kTile / J::kElements + kMargin];
+  auto* tile = reinterpret_cast<typename J::Drawn*>(packets + kMargin);
   const int in_packets = job.has_packets ? count / J::kElements * J::kElements : 0;
 
-  // The loads travel while the tile is drawn.
+  job.rows.draw_tile(job.drawer, first, count, tile);
+  // Loading before the draw would take the registers that it needs.
   typename J::InPacket in[J::kPackets] = {};
-#pragma unroll
-  for (int p = 0; HasInput<Finish> && p < J::kPackets; ++p) {
-    if (packet_start<J>(p) >= in_packets) break;
-    in[p] = *reinterpret_cast<const typename J::InPacket*>(
-        job.in + job.offsets(first + packet_start<J>(p))[kIn]);
+  if constexpr (HasInput<Finish>) {
+    for_each_packet(job, kIn, first, in_packets, [&](int p, int64_t offset) {
+      in[p] = *reinterpret_cast<const typename J::InPacket*>(job.in + offset);
+    });
   }
-  job.rows.draw_tile(job.drawer, first, count, J::kShare, tile);
   __syncthreads();
 
   int bad_packet = -1;
-#pragma unroll
-  for (int p = 0; p < J::kPackets; ++p) {
-    const int start = packet_start<J>(p);
-    if (start >= in_packets) break;
-    const auto packet = packets[start / J::kElements];
+  for_each_packet(job, kOut, first, in_packets, [&](int p, int64_t offset) {
+    const auto packet = packets[kMargin + p * kThreads + threadIdx.x];
     typename J::Drawn drawn[J::kElements];
 #pragma unroll
     for (int i = 0; i < J::kElements; ++i) drawn[i] = packet.get(i);
-    if (!finish_packet<J>(finish, drawn, in[p], job.out + job.offsets(first + start)[kOut]))
-      bad_packet = p;
-  }
+    if (!finish_packet<J>(finish, drawn, in[p], job.out + offset)) bad_packet = p;
+  });
   if constexpr (HasBadInputs<Finish>) {
     if (bad_packet >= 0)
       return verify_inputs(job, first + packet_start<J>(bad_packet), J::kElements);
@@ -215,13 +229,10 @@ __global__ void __launch_bounds__(kThreads,
       return fill_directly(job, job.finish, first, group,
                            [](uint32_t i) { return i / kGroupWords; });
   } else if (job.route == Route::kWholeGroups && count == J::kTile) {
-    const cuda::RunIndexer<1>::Near near(job.rows.positions(), first, J::kTile);
-    const uint64_t group =
-        static_cast<uint64_t>(job.rows.first_position() + near.first()[0]) / kGroupWords;
-    const int64_t span = near(J::kTile - 1)[0];
-    if (near.is_valid() && static_cast<uint32_t>(group) + span <= UINT32_MAX) {
-      return fill_directly(job, job.finish, first, group,
-                           [&](int i) { return static_cast<uint32_t>(near(i)[0]) / kGroupWords; });
+    if (const Rows::Tile tile(job.rows, first, J::kTile); tile.is_quick()) {
+      return fill_directly(job, job.finish, first, tile.group(), [&](int i) {
+        return static_cast<uint32_t>(tile.near()(i)[0]) / kGroupWords;
+      });
     }
   }
   fill_through_shared_memory(job, job.finish, first, count);
@@ -252,8 +263,8 @@ void launch_fill(const Cuda& backend, const Fill& fill, const Sampler& sampler,
       moves_in_packets<typename J::OutPacket, J::kElements>(fill.out.data, arrays, kOut) &&
       (!HasInput<Finish> ||
        moves_in_packets<typename J::InPacket, J::kElements>(fill.in.data, arrays, kIn));
-  Route route = Route::kShared;
-  if (has_packets && arrays.rank() == 1 && rows.has_whole_groups(J::kElements))
+  Route route = has_packets && arrays.rank() == 1 ? Route::kFlat : Route::kStrided;
+  if (route == Route::kFlat && rows.has_whole_groups(J::kElements))
     route = rows.is_one_row() ? Route::kOneRow : Route::kWholeGroups;
   const J job{drawer,
               finish,

@@ -75,6 +75,33 @@ struct Drawer {
 /// A shard as rows of consecutive global positions.
 class Rows {
  public:
+  /// Elements on each side of a tile that `draw_tile` may write too.
+  static constexpr int kMargin = 2 * (kGroupWords - 1);
+
+  /// Where the elements of a tile are. If `is_quick`, their groups all have the same high word.
+  class Tile {
+   public:
+    __device__ Tile(const Rows& rows, int64_t first, int count)
+        : near_(rows.positions_, first, count), start_(rows.first_position_ + near_.first()[0]) {
+      const uint32_t span = near_(count - 1)[0];
+      is_quick_ = near_.is_valid() && low() <= UINT32_MAX - span;
+    }
+
+    __device__ const cuda::RunIndexer<1>::Near& near() const { return near_; }
+    __device__ bool is_quick() const { return is_quick_; }
+
+    /// The first element's group, in halves too, and its place in that group.
+    __device__ uint64_t group() const { return start_ / kGroupWords; }
+    __device__ uint32_t low() const { return static_cast<uint32_t>(group()); }
+    __device__ uint32_t high() const { return static_cast<uint32_t>(group() >> 32); }
+    __device__ uint32_t skipped() const { return start_ % kGroupWords; }
+
+   private:
+    cuda::RunIndexer<1>::Near near_;
+    uint64_t start_;
+    bool is_quick_;
+  };
+
   Rows(const Dims& shape, const Positions& positions)
       : Rows(in_rows(Walk<1>(shape, positions.strides)), positions.first) {}
 
@@ -85,15 +112,13 @@ class Rows {
   bool is_one_row() const { return length_bits_ == 0; }
 
   __device__ int64_t first_position() const { return first_position_; }
-  /// The others' positions, counted from that one.
-  __device__ const cuda::RunIndexer<1>& positions() const { return positions_; }
 
   /// Puts what is drawn for `count` elements from `first` on in `tile`. The whole block calls it.
   template <class Sampler>
-  __device__ void draw_tile(const Drawer<Sampler>& drawer, int64_t first, int count, int share,
+  __device__ void draw_tile(const Drawer<Sampler>& drawer, int64_t first, int count,
                             typename Sampler::Drawn* tile) const {
     if (length_bits_ != 0 || start_bits_ % kGroupWords != 0)
-      return draw_ragged(drawer, first, count, share, tile);
+      return draw_ragged(drawer, first, count, tile);
     using Group = cuda::Packet<typename Sampler::Drawn, kGroupWords>;
     const uint64_t counter = drawer.counter();
     const uint64_t first_group = static_cast<uint64_t>(first_position_ + first) / kGroupWords;
@@ -108,12 +133,24 @@ class Rows {
   }
 
  private:
+  /// A group, and the place in it of some element.
+  struct InGroup {
+    uint32_t low;
+    uint32_t high;
+    uint32_t skipped;
+  };
+
   Rows(Walk<1> walk, int64_t first_position)
       : first_position_(first_position),
         positions_(walk),
         length_bits_(walk.rank() == 1 ? 0 : walk.run_length()) {
-    walk.pop_run();
+    const int width = positions_.near_length();
+    const bool rows_fit = walk.pop_run() == width;
     start_bits_ = first_position | walk.stride_bits(0);
+    const bool rows_start_alike = rows_fit && walk.stride_bits(0) % kGroupWords == 0;
+    const int64_t most_skipped = rows_start_alike ? first_position % kGroupWords : kGroupWords - 1;
+    padded_width_ = static_cast<int>(ceil_div(most_skipped + width, kGroupWords) * kGroupWords);
+    padded_inverse_ = static_cast<uint32_t>(ceil_div(int64_t{1} << 32, padded_width_));
   }
 
   /// A shard of one column has rows of one element.
@@ -122,53 +159,50 @@ class Rows {
     return walk;
   }
 
-  /// Each thread draws the groups that begin in its `share` of the elements.
   template <class Sampler>
-  __device__ void draw_ragged(const Drawer<Sampler>& drawer, int64_t first, int count, int share,
-                              typename Sampler::Drawn* tile) const {
-    const int begin = static_cast<int>(threadIdx.x) * share;
-    if (begin >= count) return;
-    const int64_t length = positions_.run_length().value();
-    auto [row, column] = positions_.run_length().divide(first + begin);
-    const auto most_width = static_cast<int>(min(length, int64_t{count}));
+  __device__ void draw_ragged(const Drawer<Sampler>& drawer, int64_t first, int count,
+                              typename Sampler::Drawn* to) const {
+    const Tile tile(*this, first, count);
+    if (tile.is_quick()) {
+      return draw_padded(drawer, tile, count, to, [&](int distance, uint32_t row, int /*column*/) {
+        const uint32_t position = tile.skipped() + tile.near()(distance, row)[0];
+        return InGroup{tile.low() + position / kGroupWords, tile.high(), position % kGroupWords};
+      });
+    }
+    const cuda::Division start = positions_.run_length().divide(first);
+    draw_padded(drawer, tile, count, to, [&](int distance, uint32_t row, int column) {
+      const uint64_t position = first_position_ + positions_.run_start(start.quotient + row)[0] +
+                                (row == 0 ? start.remainder + distance : column);
+      const uint64_t group = position / kGroupWords;
+      return InGroup{static_cast<uint32_t>(group), static_cast<uint32_t>(group >> 32),
+                     static_cast<uint32_t>(position % kGroupWords)};
+    });
+  }
 
-    // The tile has `left` elements from `to` on. The first `width` are in this row, and the next
-    // group starts at `at` in them.
-    auto* to = tile + begin;
-    int left = count - begin;
-    auto width = static_cast<int>(min(length - column, int64_t{left}));
-    int at = 0;
-    uint64_t group = 0;
-    const auto start_row = [&](int64_t skipped) {
-      const uint64_t position = first_position_ + positions_.run_start(row)[0] + skipped;
-      at = -static_cast<int>(position % kGroupWords);
-      group = position / kGroupWords;
-    };
-    const auto step = [&] {
-      at += kGroupWords;
-      ++group;
-    };
-    start_row(column);
-    if (at < 0 && column > 0 && begin > 0) step();
-
-    // One loop, so that a warp stays together though its threads' rows end at different times.
+  /// Rows are padded to as many groups as one can touch, and threads take the groups in turn.
+  /// `locate(distance, row, column)` finds an element, counted from the tile's first and its row.
+  template <class Sampler, class Locate>
+  __device__ void draw_padded(const Drawer<Sampler>& drawer, const Tile& tile, int count,
+                              typename Sampler::Drawn* to, Locate locate) const {
+    const int width = positions_.near_length();
+    const int padding = padded_width_ - width;
+    const int lead = tile.near().lead();
+    const auto last_row = static_cast<int>(tile.near().runs_ended(count - 1));
+    const int end =
+        min(lead + count + last_row * padding + kGroupWords - 1, (last_row + 1) * padded_width_);
     const uint64_t counter = drawer.counter();
-    const int for_others = max(left - share, 0);
 #pragma unroll 1
-    for (int stop = min(width, share);; step()) {
-      if (at >= stop) {
-        to += width;
-        left -= width;
-        if (left <= for_others) return;
-        width = min(most_width, left);
-        stop = min(width, left - for_others);
-        ++row;
-        start_row(0);
-      }
-      const auto drawn = drawer.draw(counter, group);
+    for (auto at = static_cast<int>((lead & -kGroupWords) + threadIdx.x * kGroupWords); at < end;
+         at += static_cast<int>(blockDim.x) * kGroupWords) {
+      const auto row = static_cast<int>(__umulhi(at, padded_inverse_));
+      const int distance = at - lead - row * padding;
+      const int column = at - row * padded_width_;
+      const auto [low, high, skipped] = locate(distance, row, column);
+      const auto drawn = drawer.draw(counter, low, high);
+      auto* group = to + (distance - static_cast<int>(skipped));
 #pragma unroll
       for (int k = 0; k < kGroupWords; ++k) {
-        if (static_cast<uint32_t>(at + k) < static_cast<uint32_t>(width)) to[at + k] = drawn[k];
+        if (column - skipped + k < static_cast<uint32_t>(width)) group[k] = drawn[k];
       }
     }
   }
@@ -177,6 +211,8 @@ class Rows {
   cuda::RunIndexer<1> positions_;
   uint64_t length_bits_;     ///< A row's length, or 0 if there is only one.
   uint64_t start_bits_ = 0;  ///< The OR of the rows' first positions.
+  int padded_width_ = 0;
+  uint32_t padded_inverse_ = 0;
 };
 
 }  // namespace samebits::ops::random
