@@ -19,7 +19,7 @@ struct RowEnds {
 /// Moves one Unit of a row, where everything is aligned to that.
 template <class Unit>
 struct AlignedMover {
-  static constexpr int kRowsPerThread = sizeof(Unit) == 16 ? 2 : 4;
+  static constexpr int kRowsPerThread = 4;
   static int64_t columns(int64_t width) { return width / int64_t{sizeof(Unit)}; }
 
   __device__ void load(RowEnds row, int64_t column, int64_t width) {
