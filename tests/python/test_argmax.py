@@ -89,7 +89,8 @@ def test_an_axis_that_is_not_innermost(arrays, shape, dtype):
 @pytest.mark.parametrize("dtype", ORDERED, ids=str)
 def test_many_rows_of_a_few_elements(arrays, dtype):
     rng = np.random.default_rng(0)
-    for length in range(1, 10):
+    whole_packets = [size // dtype.itemsize for size in (16, 32, 48, 128, 240, 256, 272)]
+    for length in sorted({*range(1, 10), *whole_packets}):
         x = rng.choice(
             random_bits(rng, 9, "u1" if dtype.kind == "b" else dtype), (2100, length)
         ).astype(dtype)

@@ -1,6 +1,6 @@
 // One kernel covers every row length by the size of the team that shares a row. Where rows are too
 // few to fill the GPU, each is cut into parts, and a second kernel picks among their winners.
-// Transposed rows, and short ones that cut across packets, have kernels of their own.
+// Transposed rows and short ones have kernels of their own.
 
 #include <algorithm>
 #include <bit>
@@ -21,7 +21,7 @@ constexpr int kResidentTeams = 4;
 /// The block that teams of up to a warp share.
 constexpr int kSharedBlock = 128;
 constexpr int kMaxAcrossBlock = 1024;
-constexpr int64_t kMaxStagedRowBytes = 128;
+constexpr int kMaxStagingBlock = 512;
 constexpr int64_t kMaxPartLength = int64_t{1} << 30;
 
 struct Job {
@@ -106,23 +106,30 @@ __global__ void __launch_bounds__(kMaxAcrossBlock,
   task.write(best.key, best.index);
 }
 
+/// Packets from one row to the next in shared memory: an odd count, which spreads over the banks.
+SAMEBITS_SHARED int staged_pitch(int packets) { return packets | 1; }
+
 /// A thread a row, from a copy of the block's rows in shared memory. They are contiguous, and start
-/// at an aligned address.
-template <class T, Nan kNan>
-__global__ void __launch_bounds__(kSharedBlock) short_rows_kernel(const __grid_constant__ Job job) {
+/// at an aligned address. With kCount > 1, each is whole packets.
+template <class T, Nan kNan, int kCount>
+__global__ void __launch_bounds__(kMaxStagingBlock)
+    short_rows_kernel(const __grid_constant__ Job job) {
   extern __shared__ uint4 staged[];
   const auto length = static_cast<int>(job.length);
-  const int64_t first_row = int64_t{blockIdx.x} * kSharedBlock;
-  const auto rows = static_cast<int>(min(job.tasks - first_row, int64_t{kSharedBlock}));
+  const auto threads = static_cast<int>(blockDim.x);
+  const int64_t first_row = int64_t{blockIdx.x} * threads;
+  const auto rows = static_cast<int>(min(job.tasks - first_row, int64_t{threads}));
   const T* source = static_cast<const T*>(job.data) + first_row * length;
   T* tile = reinterpret_cast<T*>(staged);
   constexpr int kPerCopy = 16 / sizeof(T);
   const int count = rows * length;
+  const int pitch = kCount == 1 ? length : staged_pitch(length / kCount) * kCount;
+  const uint32_t inverse = UINT32_MAX / length + 1;
 
   cuda::wait_for_turn();
   int at = static_cast<int>(threadIdx.x) * kPerCopy;
-  for (; at + kPerCopy <= count; at += kSharedBlock * kPerCopy) {
-    cuda::start_copy_to_shared(tile + at, source + at);
+  for (; at + kPerCopy <= count; at += threads * kPerCopy) {
+    cuda::start_copy_to_shared(tile + at + __umulhi(at, inverse) * (pitch - length), source + at);
   }
 #pragma unroll 1
   for (; at < count; ++at) tile[at] = source[at];
@@ -131,11 +138,16 @@ __global__ void __launch_bounds__(kSharedBlock) short_rows_kernel(const __grid_c
   __syncthreads();
   if (threadIdx.x >= rows) return;
 
-  const T* row = tile + threadIdx.x * length;
+  const T* row = tile + threadIdx.x * pitch;
   Best<T> best{key_of<kNan>(row[0]), 0};
-  for (int i = 1; i < length; ++i) {
-    const Key<T> key = key_of<kNan>(row[i]);
-    if (key > best.key) best = {key, static_cast<uint32_t>(i)};
+  if constexpr (kCount > 1) {
+    const auto* packets = reinterpret_cast<const cuda::Packet<T, kCount>*>(row);
+    best = scan_packets<kNan>(packets, 1, length / kCount, 0, 1);
+  } else {
+    for (int i = 1; i < length; ++i) {
+      const Key<T> key = key_of<kNan>(row[i]);
+      if (key > best.key) best = {key, static_cast<uint32_t>(i)};
+    }
   }
   job.results.write(job.rows(first_row + threadIdx.x)[Search::kOut], {best.key, best.index});
 }
@@ -153,11 +165,12 @@ __global__ void __launch_bounds__(kMaxTeam) pick_kernel(const __grid_constant__ 
   if (threadIdx.x == 0) job.results.write(offset, best);
 }
 
-/// Rows that fill whole packets are as fast without staging, and would meet in the same banks.
 bool has_short_rows(const Search& search) {
   const int64_t row_bytes = search.length * search.dtype.size();
-  return row_bytes <= kMaxStagedRowBytes && row_bytes % 16 != 0 && search.step == 1 &&
-         search.rows.rank() == 1 && search.rows.run_stride(Search::kIn) == search.length &&
+  // A lone thread reads whole packets faster than it does elements.
+  const int64_t most_bytes = row_bytes % 16 == 0 ? 256 : 128;
+  return row_bytes <= most_bytes && search.step == 1 && search.rows.rank() == 1 &&
+         search.rows.run_stride(Search::kIn) == search.length &&
          reinterpret_cast<uintptr_t>(search.data) % 16 == 0;
 }
 
@@ -226,6 +239,19 @@ Tuning tune_across(const Search& search, int multiprocessors) {
   return {1, team, std::max(team * cuda::kWarp, kSharedBlock), part_length_of(search, parts)};
 }
 
+template <class T, Nan kNan>
+void launch_short_rows(const Cuda& backend, const Job& job) {
+  // Blocks that read less can't start as fast as memory delivers.
+  constexpr int64_t kLeastBlockBytes = 8192;
+  const auto row_bytes = static_cast<int>(job.length * sizeof(T));
+  const int block = team_for(kLeastBlockBytes / row_bytes, kSharedBlock, kMaxStagingBlock);
+  const bool packs = row_bytes % 16 == 0;
+  const int pitch_bytes = packs ? staged_pitch(row_bytes / 16) * 16 : row_bytes;
+  cuda::launch(backend,
+               packs ? short_rows_kernel<T, kNan, 16 / sizeof(T)> : short_rows_kernel<T, kNan, 1>,
+               {ceil_div(job.tasks, block), block, block * pitch_bytes}, job);
+}
+
 }  // namespace
 
 void run(const Cuda& backend, const Search& search) {
@@ -248,11 +274,7 @@ void run(const Cuda& backend, const Search& search) {
                 search.results,
                 cuda::Indexer<2>(search.rows)};
   visit_rule(search, [&]<class T, Nan kNan>(Tag<T>, NanTag<kNan>) {
-    if (has_short_rows(search)) {
-      const auto staged_bytes = static_cast<int>(kSharedBlock * search.length * sizeof(T));
-      return cuda::launch(backend, short_rows_kernel<T, kNan>,
-                          {ceil_div(tasks, kSharedBlock), kSharedBlock, staged_bytes}, job);
-    }
+    if (has_short_rows(search)) return launch_short_rows<T, kNan>(backend, job);
     auto kernel = goes_across ? across_kernel<T, kNan> : scan_kernel<T, kNan, 1>;
     if (tuning.packet_elements > 1) kernel = scan_kernel<T, kNan, 16 / sizeof(T)>;
     cuda::launch(backend, kernel, {ceil_div(tasks * tuning.team, tuning.block), tuning.block}, job);
