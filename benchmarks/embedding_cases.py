@@ -114,11 +114,11 @@ def cpu_lookup(inputs: Inputs, result: str) -> Case:
     )
 
 
-def bag(inputs: Inputs, mode: str = "sum", is_even: bool = True) -> Case:
-    """Bags of 32, or of that many on average with a few that are very long."""
+def bag(inputs: Inputs, mode: str = "sum", length: int = 32, is_even: bool = True) -> Case:
+    """Bags of `length`, or of that many on average with a few that are very long."""
     ids, tables = inputs.ids, inputs.random(*inputs.shape)
     count = len(ids[0])
-    ends = np.cumsum(np.ones(count // 32) if is_even else rng.pareto(1, count // 32))
+    ends = np.cumsum(np.ones(count // length) if is_even else rng.pareto(1, count // length))
     offsets = ids[0].new_tensor(np.int64(np.append(0, ends[:-1]) * count / ends[-1]))
 
     def peer(i: int) -> torch.Tensor:
@@ -129,7 +129,7 @@ def bag(inputs: Inputs, mode: str = "sum", is_even: bool = True) -> Case:
         {"torch": peer},
         lambda result: is_close(result, peer(0)),
         inputs.distinct + ids[0].nbytes,
-        inputs.moved // 32,
+        inputs.moved // length,
         inputs.sets,
     )
 
@@ -177,6 +177,7 @@ OPS: dict[str, partial[Case]] = {
     "embedding to a fresh tensor": partial(cpu_lookup, result="PyTorch"),
     "embedding to out": partial(cpu_lookup, result="reused"),
     "bag sum of 32": partial(bag),
+    "bag sum of 2": partial(bag, length=2),
     "bag max of 32": partial(bag, mode="max"),
     "bag mean, uneven": partial(bag, mode="mean", is_even=False),
     "bag mean and backward": partial(bag_backward, mode="mean"),
@@ -227,6 +228,8 @@ GPU_CASES = cases(
         ("embedding", "4Mx75 f32", 19, KINDS[:1]),
         ("bag sum of 32", "4Mx128 f16", 20, KINDS),
         ("bag sum of 32", "4Mx50 f16", 20, KINDS[:1]),
+        ("bag sum of 2", "4Mx128 f16", 20, KINDS[:1]),
+        ("bag sum of 2", "4Mx85 f16", 20, KINDS[:1]),
         ("bag max of 32", "4Mx128 f16", 20, KINDS[:1]),
         ("bag mean, uneven", "4Mx128 f32", 20, KINDS[:1]),
         ("backward", ERNIE, 14, [*KINDS, "half one id"]),

@@ -75,6 +75,16 @@ def test_very_uneven_bags(arrays, kind, longest, columns):
     check_every_operator(arrays, rng, ids, offsets, table, kind, 7, lambda _: CONTIGUOUS)
 
 
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("columns", [701, 1402, 2804])
+def test_enough_short_bags_that_a_gpu_thread_takes_several_packets(arrays, kind, columns):
+    rng = np.random.default_rng(6)
+    sizes = [*rng.integers(0, 3, 700), 150, *rng.integers(0, 3, 700)]
+    ids, table = rng.integers(0, 50, sum(sizes)), rng.standard_normal((50, columns), np.float32)
+    offsets = np.cumsum([0, *sizes])[:-1]
+    check_every_operator(arrays, rng, ids, offsets, table, kind, 7, lambda _: CONTIGUOUS)
+
+
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
 def test_every_width_of_many_short_bags(arrays, mode, dtype):

@@ -1,6 +1,7 @@
-// A thread reduces one packet of columns of one node. One launch does the leaves, and then one
-// does each level above them.
+// A thread reduces one packet of columns of one node, or a few in turn where leaves are short. One
+// launch does the leaves, and then one does each level above them.
 
+#include <algorithm>
 #include <optional>
 
 #include "cuda/indexer.cuh"
@@ -126,7 +127,11 @@ __global__ void __launch_bounds__(kThreads, 8)
     } else {
       leaf = segments.node(unit - windows, 0, kFanIn);
     }
-    if (leaf) reduce_leaf(levels, fold, *leaf, column);
+    if (!leaf) continue;
+    const int64_t step = levels.lanes.value() * kColumns;
+#pragma unroll 1
+    for (int64_t at = column; at < levels.job.source.columns; at += step)
+      reduce_leaf(levels, fold, *leaf, at);
   }
 }
 
@@ -163,16 +168,33 @@ __global__ void __launch_bounds__(kThreads)
   levels.finish(*node, column, values);
 }
 
+/// How many threads share a leaf's `packets`. Finding a short leaf takes longer than reading one
+/// packet of it, so a thread takes several, as long as the GPU stays full.
+int64_t lanes_of_leaf(const Cuda& backend, const Segments& segments, int64_t packets,
+                      int64_t packet_bytes) {
+  constexpr int64_t kThreadBytes = 64;
+  constexpr int64_t kMostTurns = 8;
+  constexpr int64_t kLeastThreadsPerMultiprocessor = 2048;
+  if (segments.bound_count != nullptr) return packets;  // Their mean length isn't known.
+  const int64_t turns = std::min({
+      kThreadBytes * segments.most / (std::max(segments.terms, segments.most) * packet_bytes),
+      segments.most * packets / (kLeastThreadsPerMultiprocessor * backend.multiprocessors()),
+      packets / 2,  // A lone lane would use half of each sector that it reads.
+  });
+  return ceil_div(packets, std::clamp<int64_t>(turns, 1, kMostTurns));
+}
+
 template <class T, class Fold, int kColumns>
 void launch_levels(const Cuda& backend, const Fold& fold, const Reduction& job) {
   using Value = typename Fold::Value;
   std::optional<ScratchArrays<2>> memory;
-  const int64_t lanes = job.source.columns / kColumns;
-  const Levels<T, Value, kColumns> levels{job, {backend, job, memory}, cuda::Divisor(lanes)};
-  const auto grid = [&](int64_t units) {
-    return cuda::Grid{ceil_div(units * lanes, kThreads), kThreads};
-  };
   const Segments& segments = job.segments;
+  const int64_t packets = job.source.columns / kColumns;
+  const int64_t lanes = lanes_of_leaf(backend, segments, packets, sizeof(T) * kColumns);
+  Levels<T, Value, kColumns> levels{job, {backend, job, memory}, cuda::Divisor(lanes)};
+  const auto grid = [&](int64_t units) {
+    return cuda::Grid{ceil_div(units * levels.lanes.value(), kThreads), kThreads};
+  };
   const int64_t windows = segments.longest > kFanIn ? segments.windows() : 0;
   cuda::Grid leaves = grid(windows + segments.most);
   if (segments.bound_count != nullptr) {
@@ -180,6 +202,7 @@ void launch_levels(const Cuda& backend, const Fold& fold, const Reduction& job) 
         std::min(leaves.blocks, kMaxBlocksPerMultiprocessor * backend.multiprocessors());
   }
   cuda::launch(backend, leaves_kernel<T, Fold, kColumns>, leaves, levels, fold, windows);
+  levels.lanes = cuda::Divisor(packets);
   for (int64_t span = kFanIn; span < segments.longest; span *= kFanIn) {
     cuda::launch(backend, parents_kernel<T, typename Fold::Combiner, kColumns>,
                  grid(ceil_div(segments.terms, span)), levels, span);
