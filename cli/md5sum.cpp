@@ -86,7 +86,7 @@ class Checker {
       if (line.empty() || line.starts_with('#')) continue;
       if (auto parsed = parser.parse(line); parsed && !(is_stdin_ && parsed->name == "-")) {
         // S3 gives small objects their plain MD5, so a list of ETags has both kinds.
-        const bool is_etag = parsed->digest.find('-') != std::string::npos;
+        const bool is_etag = parsed->digest.contains('-');
         files_.push_back({std::move(parsed->name), is_etag ? options_.part_size : std::nullopt});
         digests_.push_back(std::move(parsed->digest));
         continue;
@@ -114,9 +114,8 @@ class Checker {
       if (options_.verbosity == Verbosity::Quiet) return;
     }
     if (options_.verbosity == Verbosity::Status) return;
-    print(fmt::format(
-        "{}: {}\n",
-        name.find('\n') != std::string::npos ? fmt::format("\\{}", escaped(name)) : name, verdict));
+    print(fmt::format("{}: {}\n", name.contains('\n') ? fmt::format("\\{}", escaped(name)) : name,
+                      verdict));
   }
 
   void summarise() const {

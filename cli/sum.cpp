@@ -35,7 +35,7 @@ std::string read_manifest(const Path& path) {
   for (std::array<char, 64 << 10> buffer{}; stream;) {
     stream.read(buffer.data(), buffer.size());
     const std::string_view piece(buffer.data(), stream.gcount());
-    if (piece.find('\0') != std::string_view::npos) {
+    if (piece.contains('\0')) {
       refuse(
           "it isn't UTF-8 text: is it saved as UTF-16, or a checkpoint in the manifest's place?");
     }

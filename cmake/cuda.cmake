@@ -2,6 +2,16 @@
 
 set(oldest_cuda 12.8)
 set(SAMEBITS_WITH_CUDA ${SAMEBITS_CUDA})
+
+# nvcc refuses a host compiler that is newer than itself, and 12.8 stops at GCC 14.
+if(SAMEBITS_CUDA AND NOT CMAKE_CUDA_COMPILER_LOADED AND NOT DEFINED CMAKE_CUDA_HOST_COMPILER
+    AND NOT DEFINED ENV{CUDAHOSTCXX} AND NOT DEFINED ENV{NVCC_CCBIN} AND NOT CMAKE_CROSSCOMPILING)
+  find_program(older_gcc NAMES g++-14 g++-13 g++-12 g++-15 NO_CACHE)
+  if(older_gcc)
+    set(CMAKE_CUDA_HOST_COMPILER ${older_gcc})
+  endif()
+endif()
+
 if(SAMEBITS_CUDA STREQUAL "AUTO")
   include(CheckLanguage)
   check_language(CUDA)
@@ -11,6 +21,12 @@ if(SAMEBITS_CUDA STREQUAL "AUTO")
     if(banner MATCHES "release ([0-9.]+)" AND CMAKE_MATCH_1 VERSION_LESS oldest_cuda)
       message(WARNING "samebits: the GPU code needs CUDA ${oldest_cuda}, and nvcc is ${CMAKE_MATCH_1}")
       set(SAMEBITS_WITH_CUDA OFF)
+    endif()
+  else()
+    find_program(nvcc nvcc NO_CACHE)
+    if(nvcc)
+      message(FATAL_ERROR "samebits: ${nvcc} can't compile a test program. Name a host compiler "
+        "that it supports in CUDAHOSTCXX and configure afresh, or set SAMEBITS_CUDA to OFF.")
     endif()
   endif()
 endif()
@@ -29,8 +45,6 @@ if(NOT CMAKE_CUDA_ARCHITECTURES)
   set(CMAKE_CUDA_ARCHITECTURES 80-real 90 100-real 120-real)
 endif()
 
+# nvcc has C++23 only from 13.3 on.
 set(CMAKE_CUDA_STANDARD 20)
-# Debian 12's CMake 3.25.1 doesn't know that nvcc has C++20.
-set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
-set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 set(CMAKE_CUDA_VISIBILITY_PRESET hidden)

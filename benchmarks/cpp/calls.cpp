@@ -16,7 +16,7 @@ struct Arrays {
   explicit Arrays(int64_t side) : side(side), in(side * side), out(side * side), indices(side) {
     std::minstd_rand engine(side);
     std::ranges::generate(in, [&] { return std::generate_canonical<float, 24>(engine); });
-    std::iota(indices.begin(), indices.end(), 0);
+    std::ranges::iota(indices, 0);
     std::ranges::shuffle(indices, engine);
   }
 

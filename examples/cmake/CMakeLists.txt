@@ -1,5 +1,5 @@
 # A project of its own that uses samebits: an installed one, or with -DSAMEBITS_SOURCE=... a checkout.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(samebits_examples LANGUAGES CXX)
 
 include(CheckLanguage)

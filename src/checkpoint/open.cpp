@@ -167,8 +167,7 @@ class Folder {
   void add(const fs::path& folder, const std::string& prefix, int depth) {
     const std::set<fs::path> entries = in_file(folder, [&] { return list(folder, depth); });
     for (const fs::path& path : entries) {
-      const bool is_index =
-          path.filename().native().find(".safetensors.index.") != std::string::npos;
+      const bool is_index = path.filename().native().contains(".safetensors.index.");
       if (is_index && path.extension() == ".json") keep(open_index(path), prefix);
     }
     for (const fs::path& path : entries) {

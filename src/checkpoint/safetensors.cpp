@@ -67,8 +67,7 @@ std::map<std::string, std::string> parse_index(std::string_view text) {
     if (!value.is_string()) refuse("tensor {}: expected a file's name", printable(name));
     const auto& shard = value.get_ref<const std::string&>();
     const auto path = std::filesystem::path(shard).lexically_normal();
-    if (path.empty() || path.is_absolute() || *path.begin() == ".." ||
-        shard.find('\0') != std::string::npos) {
+    if (path.empty() || path.is_absolute() || *path.begin() == ".." || shard.contains('\0')) {
       refuse("tensor {}: its shard {} is outside the index's folder", printable(name),
              printable(shard));
     }

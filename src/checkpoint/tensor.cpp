@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 
 #include "checkpoint/errors.h"
@@ -17,10 +18,8 @@ namespace {
 
 void swap_bytes(std::span<std::byte> bytes, int64_t size) {
   visit_bits(size, [&]<class Bits>(Tag<Bits>) {
-    for (size_t i = 0; i < bytes.size(); i += sizeof(Bits)) {
-      const uint64_t swapped = __builtin_bswap64(load<Bits>(&bytes[i]));
-      store(&bytes[i], static_cast<Bits>(swapped >> (64 - 8 * sizeof(Bits))));
-    }
+    for (size_t i = 0; i < bytes.size(); i += sizeof(Bits))
+      store(&bytes[i], std::byteswap(load<Bits>(&bytes[i])));
   });
 }
 

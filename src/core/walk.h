@@ -70,8 +70,11 @@ struct Walk {
   Walk in_order_of(size_t array) const {
     Dims axes = shape;
     std::iota(axes.begin(), axes.end(), 0);
-    std::ranges::sort(axes, std::greater{},
-                      [&](int64_t axis) { return std::abs(strides[array][int(axis)]); });
+    const auto step = [&](int i) { return std::abs(strides[array][int(axes[i])]); };
+    // By insertion: GCC warns that std::sort's path for long ranges would overrun the array.
+    for (int next = 1; next < axes.size(); ++next) {
+      for (int i = next; i > 0 && step(i) > step(i - 1); --i) std::swap(axes[i], axes[i - 1]);
+    }
     Walk sorted;
     for (const int64_t axis : axes) {
       Offsets steps;

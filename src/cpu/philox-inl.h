@@ -9,6 +9,7 @@
 #include <hwy/highway.h>
 
 #include <cstdint>
+#include <cstring>
 
 #include "core/philox.h"
 
@@ -18,17 +19,6 @@ namespace samebits::cpu::HWY_NAMESPACE {
 namespace hn = hwy::HWY_NAMESPACE;
 
 inline constexpr int64_t kGroupWords = Philox::kGroupWords;
-
-#if HWY_TARGET == HWY_SCALAR
-
-inline constexpr int64_t kBatch = 1;
-
-HWY_INLINE void draw_batch(const Philox& philox, uint64_t counter, const uint64_t* groups,
-                           uint32_t* words) {
-  store(words, philox(counter, *groups));
-}
-
-#else
 
 inline constexpr hn::ScalableTag<uint64_t> kWide;
 inline constexpr hn::ScalableTag<uint32_t> kNarrow;
@@ -76,13 +66,12 @@ HWY_INLINE void draw_batch(const Philox& philox, uint64_t counter, const uint64_
 #pragma GCC unroll 4
   for (int64_t i = 0; i < kChains; ++i) {
     const auto& x = chains[i];
+    uint64_t pairs[2 * kLanes];  // Highway's portable target stores by type, so not to `words`.
     hn::StoreInterleaved2(hn::BitCast(kWide, hn::OddEven(hn::DupEven(x[1]), x[0])),
-                          hn::BitCast(kWide, hn::OddEven(hn::DupEven(x[3]), x[2])), kWide,
-                          reinterpret_cast<uint64_t*>(words) + 2 * i * kLanes);
+                          hn::BitCast(kWide, hn::OddEven(hn::DupEven(x[3]), x[2])), kWide, pairs);
+    memcpy(words + i * kLanes * kGroupWords, pairs, sizeof(pairs));
   }
 }
-
-#endif
 
 /// The words of `count` groups. Both arrays have room for whole batches.
 HWY_NOINLINE inline void draw_words(const Philox& philox, uint64_t counter, const uint64_t* groups,

@@ -37,7 +37,6 @@ HWY_INLINE void move_square(const Tile& tile, int64_t i, int64_t j) {
 #pragma GCC unroll 16
   for (int64_t k = 0; k < kSide; ++k)
     lines[k] = hn::LoadU(kTag, reinterpret_cast<const Element*>(from + k * tile.from_step));
-#if HWY_TARGET != HWY_SCALAR
   // Each round moves one bit of an element's place from its line's number to its lane's.
 #pragma GCC unroll 4
   for (int64_t span = 1; span < kSide; span *= 2) {
@@ -50,7 +49,6 @@ HWY_INLINE void move_square(const Tile& tile, int64_t i, int64_t j) {
       lines[2 * k + 1] = hn::InterleaveUpper(kTag, before[k], before[k + kSide / 2]);
     }
   }
-#endif
 #pragma GCC unroll 16
   for (int64_t k = 0; k < kSide; ++k)
     hn::StoreU(lines[k], kTag, reinterpret_cast<Element*>(to + k * tile.to_step));

@@ -15,8 +15,7 @@ class Divisor {
  public:
   Divisor() = default;
 
-  explicit Divisor(int64_t value)
-      : value_(value), shift_(static_cast<int>(std::bit_width(static_cast<uint64_t>(value - 1)))) {
+  explicit Divisor(int64_t value) : value_(value), shift_(std::bit_width<uint64_t>(value - 1)) {
     const __uint128_t excess = (uint64_t{1} << shift_) - value;
     magic_ = static_cast<uint64_t>((excess << 64) / value) + 1;
   }

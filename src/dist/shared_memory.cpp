@@ -49,8 +49,7 @@ std::shared_ptr<std::byte> map_offer(const std::string& offer) {
   int64_t bytes = 0;
   std::istringstream(offer) >> path >> name >> bytes;
   std::error_code error;
-  if (std::filesystem::read_symlink(path, error).string().find(name) == std::string::npos)
-    return nullptr;
+  if (!std::filesystem::read_symlink(path, error).string().contains(name)) return nullptr;
   return map(Descriptor(open(path.c_str(), O_RDWR | O_CLOEXEC)), bytes);
 }
 

@@ -14,7 +14,7 @@ namespace samebits::ops::fingerprint {
 inline Residues geometric_sum(const Residues& ratio, uint64_t count) {
   Residues sum;
   Residues next_term = Residues::of(1);
-  for (int bit = static_cast<int>(std::bit_width(count)) - 1; bit >= 0; --bit) {
+  for (int bit = std::bit_width(count) - 1; bit >= 0; --bit) {
     sum = sum + sum * next_term;
     next_term = next_term * next_term;
     if ((count >> bit & 1) != 0) {

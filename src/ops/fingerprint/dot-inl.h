@@ -67,21 +67,13 @@ HWY_INLINE Pairs load_vector(const void* address) {
 
 /// The products of the lanes' low halves.
 HWY_INLINE Pairs multiply_halves(Pairs a, Pairs b) {
-#if HWY_TARGET == HWY_SCALAR
-  return hn::Set(kPairs, (hn::GetLane(a) & UINT32_MAX) * (hn::GetLane(b) & UINT32_MAX));
-#else
   const hn::Repartition<uint32_t, decltype(kPairs)> words;
   return hn::MulEven(hn::BitCast(words, a), hn::BitCast(words, b));
-#endif
 }
 
 /// In the lanes' low halves. The high ones are left to what loads fastest.
 HWY_INLINE Pairs broadcast(uint32_t word) {
-#if HWY_TARGET == HWY_SCALAR
-  return hn::Set(kPairs, word);
-#else
   return hn::BitCast(kPairs, hn::Set(hn::Repartition<uint32_t, decltype(kPairs)>{}, word));
-#endif
 }
 
 /// Congruent to `x` times 2^kBits, and little over 2^61.

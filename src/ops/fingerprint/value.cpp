@@ -76,7 +76,7 @@ Fingerprint& Fingerprint::operator+=(const Fingerprint& other) {
     kCheck.value_error("a sum of fewer than 2^63 elements", "more");
   }
   const auto late_sums = other.late_sums_;  // A copy, since `other` may be this.
-  late_sums_.insert(late_sums_.end(), late_sums.begin(), late_sums.end());
+  late_sums_.append_range(late_sums);
   state_.covered = total;
   state_.coverage = add(state_.coverage, other.state_.coverage);
   state_.sum = add(state_.sum, other.state_.sum);

@@ -37,8 +37,6 @@ HWY_NOINLINE void absorb_scalars(std::span<State> states, const std::byte* const
 constexpr hn::CappedTag<uint32_t, kMaxLanes / 2> kWords;
 constexpr size_t kLanes = hn::MaxLanes(kWords);
 
-#if HWY_TARGET != HWY_SCALAR
-
 /// The compiler's own vector type, whose operators let arith.h serve vectors too.
 using Word = uint32_t __attribute__((vector_size(4 * kLanes)));
 
@@ -97,17 +95,13 @@ HWY_NOINLINE void absorb_vectors(std::span<State> states, const std::byte* const
   }
 }
 
-#endif
-
 int lane_count() { return 2 * kLanes; }
 
 void absorb(std::span<State> states, const std::byte* const* data, int64_t blocks) {
   if (states.size() == 1) return absorb_scalars<1>(states, data, blocks);
   if (states.size() == 2) return absorb_scalars<2>(states, data, blocks);
-#if HWY_TARGET != HWY_SCALAR
   if (states.size() <= kLanes) return absorb_vectors<1>(states, data, blocks);
   absorb_vectors<2>(states, data, blocks);
-#endif
 }
 
 }  // namespace

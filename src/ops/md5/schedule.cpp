@@ -101,7 +101,7 @@ class Schedule::Worker {
 };
 
 Schedule::Schedule(std::span<const int64_t> sizes) : order_(sizes.size()) {
-  std::iota(order_.begin(), order_.end(), 0);
+  std::ranges::iota(order_, 0);
   const auto is_longer = [&](size_t a, size_t b) { return sizes[a] > sizes[b]; };
   if (!std::ranges::is_sorted(order_, is_longer)) std::ranges::sort(order_, is_longer);
 

@@ -44,7 +44,7 @@ void sort_by_digit(const Grouping& job, int shift, int bits, int64_t parts, int6
 }  // namespace
 
 void group(const Cpu& backend, Grouping& job) {
-  const auto width = [](int64_t n) { return static_cast<int>(std::bit_width<uint64_t>(n)); };
+  const auto width = [](int64_t n) { return std::bit_width<uint64_t>(n); };
   // Counters should stay in L1, and not outnumber the keys.
   const int key_bits = std::max(width(job.dropped), 1);
   const int64_t passes = ceil_div(key_bits, std::clamp(width(job.count), 4, 11));

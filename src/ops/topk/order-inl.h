@@ -130,7 +130,7 @@ void order(std::span<Rank> all, size_t begin, size_t end, int depth_left) {
 /// Places [begin, end) get what a sort would put there, with the better ones before them.
 template <class Rank>
 HWY_INLINE void order_places(std::span<Rank> all, size_t begin, size_t end) {
-  detail::order(all, begin, end, 2 * static_cast<int>(std::bit_width(all.size())));
+  detail::order(all, begin, end, 2 * std::bit_width(all.size()));
 }
 
 }  // namespace samebits::ops::topk::HWY_NAMESPACE
