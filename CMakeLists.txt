@@ -10,8 +10,12 @@ option(SAMEBITS_TESTS "Build the C++ tests and benchmarks" OFF)
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release)
 endif()
-if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
-  message(FATAL_ERROR "samebits needs GCC 16, and ${CMAKE_CXX_COMPILER} is "
+set(oldest_gcc 16)
+if(CMAKE_CROSSCOMPILING)
+  set(oldest_gcc 15)  # The newest cross compiler for Arm that conda-forge has.
+endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS oldest_gcc)
+  message(FATAL_ERROR "samebits needs GCC ${oldest_gcc}, and ${CMAKE_CXX_COMPILER} is "
     "${CMAKE_CXX_COMPILER_VERSION}. Name another compiler in the CXX variable.")
 endif()
 set(CMAKE_CXX_STANDARD 23)

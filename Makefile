@@ -75,7 +75,7 @@ check-threads: build-dev
 check-arm:
 	scripts/setup.sh arm
 	cmake --preset arm && cmake --build build/arm
-	qemu-aarch64 build/arm/cli/samebits check
+	qemu-aarch64 -E LD_LIBRARY_PATH="$$(echo build/arm-gcc/lib/gcc/aarch64-*/*)" build/arm/cli/samebits check
 
 check-installs: build-dev
 	$(BIN)/python -m pytest -q tests/install

@@ -135,6 +135,7 @@ int main(int argc, char** argv) {
     flush_output();
     return code;
   } catch (const std::exception& error) {
+    // NOLINTNEXTLINE(modernize-use-std-print): println would throw if stderr were closed or full.
     std::fprintf(stderr, "%s: %s\n", is_md5sum ? "md5sum" : "samebits", error.what());
     return is_md5sum ? EXIT_FAILURE : kTrouble;
   }

@@ -5,12 +5,15 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 
 group=$1
-packages=(ca-certificates cmake g++ libfmt-dev libhwy-dev ninja-build python3-dev python3-venv)
+# GCC 16 and CMake 4.4 are taken from PATH. Debian's older g++ is for nvcc.
+packages=(ca-certificates g++ libfmt-dev libhwy-dev ninja-build python3-dev python3-venv)
 as_root=()
 ((EUID == 0)) || as_root=(sudo)
 if [[ $group == arm ]]; then
   "${as_root[@]}" dpkg --add-architecture arm64
-  packages+=(g++-aarch64-linux-gnu qemu-user libfmt-dev:arm64 libgomp1:arm64 libhwy-dev:arm64)
+  packages+=(qemu-user libc6-dev:arm64 libfmt-dev:arm64 libhwy-dev:arm64)
+  [[ -d build/arm-gcc ]] ||
+    micromamba create -qy -p "$PWD/build/arm-gcc" -c conda-forge 'gxx_impl_linux-aarch64>=15'
   group=dev
 fi
 if [[ $group == dev ]]; then

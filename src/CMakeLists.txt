@@ -122,4 +122,6 @@ if(SAMEBITS_WITH_CUDA)
     ops/topk/cuda.cu)
   # Static, so that a program loads on a machine with no CUDA.
   target_link_libraries(samebits PRIVATE CUDA::cudart_static)
+  include(${PROJECT_SOURCE_DIR}/cmake/standard-library.cmake)
+  samebits_prefer_cxx_standard_library(samebits)
 endif()

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <functional>
 #include <map>
+#include <print>
 #include <string>
 #include <vector>
 
@@ -81,7 +82,7 @@ extern "C" [[gnu::visibility("default")]] bool repeat(const char* op, const Arra
     for (int i = 0; i < calls; ++i) run(call);
     return true;
   } catch (const std::exception& error) {
-    fprintf(stderr, "%s\n", error.what());
+    std::println(stderr, "{}", error.what());
     return false;
   }
 }
