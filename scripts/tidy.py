@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -33,8 +34,15 @@ def clang_flags(entry: dict[str, str]) -> list[str]:
     return [*flags, "-DHWY_COMPILE_ONLY_STATIC", "-march=native", "-maes", "-mpclmul"]
 
 
-def is_clean(entry: dict[str, str]) -> bool:
-    command = ["clang-tidy-22", "--quiet", entry["file"], "--", *clang_flags(entry)]
+def gcc_folder(entries: list[dict[str, str]]) -> Path:
+    """Of the build's compiler. Left alone, Clang may find an older one's standard library."""
+    compiler = next(shlex.split(e["command"])[0] for e in entries if e["file"].endswith(".cpp"))
+    return Path(subprocess.check_output([compiler, "-print-libgcc-file-name"], text=True)).parent
+
+
+def is_clean(gcc: Path, entry: dict[str, str]) -> bool:
+    flags = [f"--gcc-install-dir={gcc}", *clang_flags(entry)]
+    command = ["clang-tidy-22", "--quiet", entry["file"], "--", *flags]
     process = subprocess.run(command, capture_output=True, text=True)
     if process.returncode != 0:
         print(process.stdout or process.stderr, flush=True)
@@ -47,7 +55,7 @@ def main() -> None:
     folders = tuple(str(ROOT / prefix) for prefix in prefixes)
     ours = [entry for entry in entries if entry["file"].startswith(folders)]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        results = list(pool.map(is_clean, ours))
+        results = list(pool.map(partial(is_clean, gcc_folder(entries)), ours))
     print(f"clang-tidy: {sum(results)} of {len(results)} files are clean")
     sys.exit(not results or not all(results))
 

@@ -5,8 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <cstdlib>
-#include <functional>
 #include <numeric>
+#include <utility>
 
 #include "samebits/dims.h"
 

@@ -115,6 +115,29 @@ def test_the_architectures(monkeypatch, source, wanted, found):
     assert set(map(int, re.findall(r"sm_(\d+)", commands))) == found
 
 
+def fake_nvcc(monkeypatch, folder, script):
+    nvcc = folder / "nvcc"
+    nvcc.write_text(f"#!/bin/sh\n{script}\n")
+    nvcc.chmod(0o755)
+    monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
+    monkeypatch.setenv("CUDACXX", str(nvcc))
+
+
+@pytest.mark.skipif(not HAS_NVCC, reason="needs nvcc")
+def test_an_nvcc_that_refuses_the_default_gcc_is_given_an_older_one(monkeypatch, tmp_path):
+    script = f'case "$*" in *-ccbin*|*--version*) exec {shutil.which("nvcc")} "$@";; esac; exit 1'
+    fake_nvcc(monkeypatch, tmp_path, script)
+    run("cmake", "-GNinja", f"-S{ROOT}", "-Bbuild")
+    assert re.search(r"-ccbin=\S*g\+\+-1[2-5] ", run("ninja", "-Cbuild", "-tcommands", "samebits"))
+
+
+def test_an_nvcc_that_cannot_compile_stops_the_build(monkeypatch, tmp_path):
+    fake_nvcc(monkeypatch, tmp_path, "exit 1")
+    process = subprocess.run(["cmake", f"-S{ROOT}", "-Bbuild"], capture_output=True, text=True)
+    assert process.returncode != 0
+    assert "CUDAHOSTCXX" in process.stderr
+
+
 def test_an_old_nvcc_gives_a_build_for_the_cpu(tmp_path):
     nvcc = tmp_path / "nvcc"
     nvcc.write_text("#!/bin/sh\necho 'Cuda compilation tools, release 11.8, V11.8.89'\n")
