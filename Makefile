@@ -17,7 +17,7 @@ demo: build-demo
 test: build-dev
 	build/dev/tests/cpp/cpp_tests --gtest_brief=1
 	ctest --test-dir build/dev --output-on-failure -E cpp_tests
-	$(DEV_PYTHON) -m pytest -q
+	$(DEV_PYTHON) -m pytest -q -n 2 --dist loadfile
 
 # The GPU tests alone. Having no GPU is a failure.
 test-gpu: build-dev

@@ -87,8 +87,9 @@ target_link_libraries(samebits PRIVATE $<BUILD_INTERFACE:samebits_internal>
 set_property(SOURCE core/build.cpp PROPERTY
   COMPILE_DEFINITIONS SAMEBITS_VERSION="${PROJECT_VERSION}")
 # Kernels keep vectors in arrays, which needs a width that is known when they are compiled.
+# SSSE3 would add a fifth to their build, for processors that the portable target serves too.
 target_compile_definitions(samebits PRIVATE
-  "HWY_DISABLED_TARGETS=(HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
+  "HWY_DISABLED_TARGETS=(HWY_SSSE3|HWY_SVE|HWY_SVE2|HWY_SVE_256|HWY_SVE2_128|HWY_RVV)")
 
 if(SAMEBITS_WITH_CUDA)
   target_sources(samebits PRIVATE
