@@ -125,7 +125,7 @@ def fake_nvcc(monkeypatch, folder, script):
 
 @pytest.mark.skipif(not HAS_NVCC, reason="needs nvcc")
 def test_an_nvcc_that_refuses_the_default_gcc_is_given_an_older_one(monkeypatch, tmp_path):
-    script = f'case "$*" in *-ccbin*|*--version*) exec {shutil.which("nvcc")} "$@";; esac; exit 1'
+    script = f'case "$*" in *-ccbin*) ;; *.cu*) exit 1;; esac; exec {shutil.which("nvcc")} "$@"'
     fake_nvcc(monkeypatch, tmp_path, script)
     run("cmake", "-GNinja", f"-S{ROOT}", "-Bbuild")
     assert re.search(r"-ccbin=\S*g\+\+-1[2-5] ", run("ninja", "-Cbuild", "-tcommands", "samebits"))
