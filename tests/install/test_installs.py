@@ -121,6 +121,7 @@ def fake_nvcc(monkeypatch, folder, script):
     nvcc.chmod(0o755)
     monkeypatch.setenv("PATH", str(folder), prepend=os.pathsep)
     monkeypatch.setenv("CUDACXX", str(nvcc))
+    return nvcc
 
 
 @pytest.mark.skipif(not HAS_NVCC, reason="needs nvcc")
@@ -138,10 +139,8 @@ def test_an_nvcc_that_cannot_compile_stops_the_build(monkeypatch, tmp_path):
     assert "CUDAHOSTCXX" in process.stderr
 
 
-def test_an_old_nvcc_gives_a_build_for_the_cpu(tmp_path):
-    nvcc = tmp_path / "nvcc"
-    nvcc.write_text("#!/bin/sh\necho 'Cuda compilation tools, release 11.8, V11.8.89'\n")
-    nvcc.chmod(0o755)
+def test_an_old_nvcc_gives_a_build_for_the_cpu(monkeypatch, tmp_path):
+    nvcc = fake_nvcc(monkeypatch, tmp_path, "echo 'Cuda compilation tools, release 11.8, V11.8.89'")
     assert "for the CPU alone" in run(
         "cmake", f"-S{ROOT}", "-Bbuild", f"-DCMAKE_CUDA_COMPILER={nvcc}"
     )
