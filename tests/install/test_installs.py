@@ -139,8 +139,8 @@ def test_an_nvcc_that_cannot_compile_stops_the_build(monkeypatch, tmp_path):
     assert "CUDAHOSTCXX" in process.stderr
 
 
-def test_an_old_nvcc_gives_a_build_for_the_cpu(monkeypatch, tmp_path):
+@pytest.mark.parametrize("is_named", [True, False])
+def test_an_old_nvcc_gives_a_build_for_the_cpu(monkeypatch, tmp_path, is_named):
     nvcc = fake_nvcc(monkeypatch, tmp_path, "echo 'Cuda compilation tools, release 11.8, V11.8.89'")
-    assert "for the CPU alone" in run(
-        "cmake", f"-S{ROOT}", "-Bbuild", f"-DCMAKE_CUDA_COMPILER={nvcc}"
-    )
+    options = [f"-DCMAKE_CUDA_COMPILER={nvcc}"] if is_named else []
+    assert "for the CPU alone" in run("cmake", f"-S{ROOT}", "-Bbuild", *options)
