@@ -192,6 +192,18 @@ def test_bernoulli_follows_pytorchs_generator_bit_for_bit(dtype):
             "embedding_bag: expected an offset in [3, 10000], got 0 at position 778",
         ),
         (
+            "ids[777] = 1; sb.embedding_bag(ids.view(-1, 1), p.view(1, -1))",
+            "embedding_bag: expected ids in [0, 1), got 1 at flat position 777",
+        ),
+        (
+            "ids[777] = -3; sb.embedding_bag(ids[:700], p.view(100, 100), ids)",
+            "embedding_bag: expected an offset in [0, 700], got -3 at position 777",
+        ),
+        (
+            "ids[777] = 100; sb.embedding_bag(ids.view(100, 100), p.view(100, 100))",
+            "embedding_bag: expected ids in [0, 100), got 100 at flat position 777",
+        ),
+        (
             "p[777] = 1.5; sb.bernoulli(p)",
             "bernoulli: expected p in [0, 1], got 1.5 at flat position 777",
         ),

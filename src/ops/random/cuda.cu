@@ -14,7 +14,6 @@ namespace samebits::ops::random {
 namespace {
 
 constexpr int kThreads = 256;
-constexpr int kResidentBlocks = 5;
 
 /// All but the last are for arrays that are contiguous and aligned. The first two need no shared
 /// memory, as each packet is whole groups.
@@ -28,7 +27,9 @@ struct Job {
 
   static constexpr int kElements =
       std::max<int>(16 / std::max(sizeof(In), sizeof(Out)), kGroupWords);
-  static constexpr bool kIsLight = sizeof(Drawn) < 8 && !MayReject<Sampler>;
+  static constexpr bool kIsLight =
+      (sizeof(Drawn) < 8 || !DrawsPairs<Sampler>) && !MayReject<Sampler>;
+  static constexpr int kResidentBlocks = kIsLight || sizeof(Drawn) < 8 ? 5 : 2;
   /// Packets per thread, which share the cost of finding their place.
   static constexpr int kPackets = kIsLight ? 16 / std::max<int>(sizeof(In), 4) : 1;
   static constexpr int kTile = kThreads * kPackets * kElements;
@@ -216,8 +217,7 @@ __device__ void fill_through_shared_memory(const J& job, const Finish& finish, i
 }
 
 template <class Sampler, class Finish>
-__global__ void __launch_bounds__(kThreads,
-                                  sizeof(typename Sampler::Drawn) == 8 ? 2 : kResidentBlocks)
+__global__ void __launch_bounds__(kThreads, Job<Sampler, Finish>::kResidentBlocks)
     fill_kernel(const __grid_constant__ Job<Sampler, Finish> job) {
   using J = Job<Sampler, Finish>;
   const int64_t first = int64_t{blockIdx.x} * J::kTile;
