@@ -77,8 +77,9 @@ class CutFinder {
   HWY_INLINE Rank reach(Tokens tokens, uint64_t needed) const {
     for (bool is_sorted = false; tokens.size() > 1;) {
       const size_t half = tokens.size() / 2;
-      if (!is_sorted) order_places(tokens, half, half + 1);
-      is_sorted = tokens.size() <= topk::HWY_NAMESPACE::kFewRanks<Rank>;
+      const bool are_few = tokens.size() <= topk::HWY_NAMESPACE::kFewRanks<Rank>;
+      if (!is_sorted) order_places(tokens, are_few ? 0 : half, are_few ? tokens.size() : half + 1);
+      is_sorted = are_few;
       const uint64_t ahead = mass_of(tokens.first(half));
       tokens = needed <= ahead ? tokens.first(half) : tokens.subspan(half);
       if (needed > ahead) needed -= ahead;

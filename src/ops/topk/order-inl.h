@@ -48,30 +48,34 @@ inline constexpr int64_t kSlack = 8;
 /// So few stay in scalar registers. A vector load of what was just stored would stall.
 inline constexpr size_t kScalarRanks = 6;
 
-/// So few are sorted whole, whichever places are asked for.
+/// So few are quicker to sort whole than to partition.
 template <class Rank>
 inline constexpr size_t kFewRanks =
     kScalarRanks * (sizeof(Rank) == 8 ? hn::MaxLanes(hn::CappedTag<int64_t, kSlack>{}) : 1);
 
 namespace detail {
 
-/// A sorting network.
+/// Puts `next` among the first `count` ranks, which are sorted, and returns the worst of them all.
 template <size_t kSize, class Rank>
-HWY_INLINE void sort_scalars(std::span<Rank> all) {
-  if constexpr (kSize > 1) {
-    if (all.size() != kSize) return sort_scalars<kSize - 1>(all);
+HWY_INLINE Rank insert(std::array<Rank, kSize>& ranks, size_t count, Rank next) {
+#pragma GCC unroll 8
+  for (size_t i = 0; i < count; ++i) {
+    const Rank better = std::max(ranks[i], next);
+    next ^= ranks[i] ^ better;
+    ranks[i] = better;
+  }
+  return next;
+}
+
+/// Sorts the best `count` to the front, with a network.
+template <size_t kSize, class Rank>
+HWY_INLINE void sort_scalars(std::span<Rank> all, size_t count) {
+  if constexpr (kSize > 0) {
+    if (count != kSize) return sort_scalars<kSize - 1>(all, count);
     std::array<Rank, kSize> ranks;
 #pragma GCC unroll 8
-    for (size_t i = 0; i < kSize; ++i) {
-      Rank next = all[i];
-#pragma GCC unroll 8
-      for (size_t j = 0; j < i; ++j) {
-        const Rank better = std::max(ranks[j], next);
-        next ^= ranks[j] ^ better;
-        ranks[j] = better;
-      }
-      ranks[i] = next;
-    }
+    for (size_t i = 0; i < kSize; ++i) ranks[i] = insert(ranks, i, all[i]);
+    for (Rank& rank : all.subspan(kSize)) rank = insert(ranks, kSize, rank);
     for (size_t i = 0; i < kSize; ++i) all[i] = ranks[i];
   }
 }
@@ -114,7 +118,7 @@ HWY_INLINE size_t partition(std::span<Rank> all) {
 
 template <class Rank>
 void order(std::span<Rank> all, size_t begin, size_t end, int depth_left) {
-  if (all.size() <= kScalarRanks) return sort_scalars<kScalarRanks>(all);
+  if (end <= kScalarRanks) return sort_scalars<kScalarRanks>(all, end);
   if constexpr (sizeof(Rank) == 8) {
     if (all.size() <= kFewRanks<Rank>) return sort_vectors(all);
   }
