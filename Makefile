@@ -28,9 +28,8 @@ lint: build-dev
 	clang-format-22 --dry-run --Werror $(CXX_FILES)
 	$(BIN)/ruff format --check
 	$(BIN)/ruff check
-	$(BIN)/mypy
 	if command -v actionlint >/dev/null; then actionlint; fi
-	$(BIN)/python scripts/tidy.py build/dev $(CODE)
+	$(BIN)/mypy & $(BIN)/python scripts/tidy.py build/dev $(CODE) && wait $$!
 
 format:
 	scripts/setup.sh dev

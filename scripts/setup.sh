@@ -44,6 +44,6 @@ if [[ ! $stamp -nt pyproject.toml ]]; then
   echo "Installing the '$group' dependency group into .venv"
   [[ -x .venv/bin/pip ]] || "${PYTHON:-python3}" -m venv .venv
   .venv/bin/pip install -q 'pip>=25.1' # The first with dependency groups.
-  .venv/bin/pip install -q --group "$group"
+  .venv/bin/pip install -q --no-compile --group "$group"
   touch "$stamp"
 fi

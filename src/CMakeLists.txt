@@ -10,6 +10,10 @@ target_compile_options(samebits_internal INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-fno-fast-math;-ffp-contract=off;-fno-trapping-math;-fno-math-errno>"
   "$<$<COMPILE_LANGUAGE:CUDA>:--fmad=false;--expt-relaxed-constexpr;--compress-mode=size;-Xcompiler=-ffp-contract=off>")
 
+# Most files spend longer on these than on their own code.
+target_precompile_headers(samebits_internal INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:${CMAKE_CURRENT_SOURCE_DIR}/core/precompiled.h>")
+
 # GCC clears and copies shapes with `rep` instructions, whose start-up is a fifth of a small call.
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   target_compile_options(samebits_internal INTERFACE

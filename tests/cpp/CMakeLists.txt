@@ -11,6 +11,7 @@ add_executable(cpp_tests
   plan_test.cpp
   planner_test.cpp
   soak_test.cpp)
+target_compile_options(cpp_tests PRIVATE -Og)  # Compiling them takes far longer than running them.
 target_link_libraries(cpp_tests PRIVATE samebits_conformance GTest::gmock_main)
 if(SAMEBITS_WITH_CUDA)
   target_sources(cpp_tests PRIVATE cuda_test.cpp fingerprint_jobs_test.cpp)

@@ -125,6 +125,7 @@ def test_masks_have_their_rate(p):
     assert_count((sb.dropout(np.ones(N), p, generator=sb.Generator(7)) == 0).sum(), N, p)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
 def test_extreme_probabilities_over_four_billion_draws(device):
     mask = torch.empty(2**28, dtype=torch.bool, device=device)

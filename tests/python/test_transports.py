@@ -31,12 +31,14 @@ def test_threads(library, ranks, check):
 @pytest.mark.parametrize(
     ("launcher", "ranks", "arguments"),
     [
-        ("Open MPI", 6, "mpi-parts cpu suite"),
-        ("Open MPI", 6, "mpi-parts cpu suite+progress shared"),
+        ("Open MPI", 4, "mpi-parts cpu suite"),
+        ("Open MPI", 4, "mpi-parts cpu suite+progress shared"),
         ("MPICH", 3, "mpi cpu suite"),
         ("MPICH", 2, "mpi cpu suite shared"),
         ("torchrun", 2, "gloo cpu suite+astray shared"),
-        ("torchrun", 4, "gloo-parts cpu suite"),
+        ("torchrun", 3, "gloo-parts cpu suite"),
+        pytest.param("Open MPI", 6, "mpi-parts cpu suite", marks=slow),
+        pytest.param("Open MPI", 6, "mpi-parts cpu suite+progress shared", marks=slow),
         pytest.param("torchrun", 6, "gloo-parts cpu suite", marks=slow),
         pytest.param("Open MPI", 2, "mpi cpu huge", marks=slow),
         pytest.param("Open MPI", 2, "mpi cpu huge shared", marks=slow),
