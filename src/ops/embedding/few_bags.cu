@@ -115,8 +115,12 @@ __global__ void __launch_bounds__(kThreads, kResidentBlocks)
         unit < count ? bags.node(unit, 0, kFanIn)
                      : bags.later_leaf(bags.holding(window * kFanIn), window * kFanIn);
     if (!leaf) continue;
-    (unit < count ? value : later[window * kLanes]) =
-        reduce_leaf<T, Fold>(job, *leaf, column, skipped[leaf->segment]);
+    const Wide<T> result = reduce_leaf<T, Fold>(job, *leaf, column, skipped[leaf->segment]);
+    if (unit < count) {
+      value = result;
+    } else {
+      later[window * kLanes] = result;
+    }
   }
   __syncthreads();
 
