@@ -5,6 +5,8 @@ DEV_PYTHON := PATH="$(CURDIR)/build/dev/cli:$$PATH" PYTHONPATH="$(CURDIR)/build/
 
 # The GPU here, or one architecture where there is none, compiles in a fraction of the time.
 export CUDAARCHS ?= $(if $(shell nvidia-smi -L 2>/dev/null | grep '^GPU'),native,90)
+# pip compiles nothing ahead, and the tests start many interpreters that import PyTorch.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-gpu lint format bench build-demo build-dev
 .PHONY: check-full check-memory check-threads check-arm check-installs check-gpu-memory
