@@ -196,7 +196,7 @@ def test_bernoulli_follows_pytorchs_generator_bit_for_bit(dtype):
             "embedding_bag: expected ids in [0, 1), got 1 at flat position 777",
         ),
         (
-            "ids[777] = -3; sb.embedding_bag(ids[:700], p.view(100, 100), ids)",
+            "ids[777] = -3; sb.embedding_bag(ids[:700], p.view(100, 100), ids[:800])",
             "embedding_bag: expected an offset in [0, 700], got -3 at position 777",
         ),
         (
