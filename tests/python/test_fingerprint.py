@@ -1,3 +1,4 @@
+import functools
 import hashlib
 import itertools
 import json
@@ -102,6 +103,21 @@ def test_large_column_shards(arrays, columns, fill):
         assert str(sum(sb.fingerprint(views, places))) == token
         assert str(sum(sb.fingerprint(copies, places))) == token
     assert str(sb.fingerprint(arrays.put(x, Layout(order=(0, 1))))) == token
+
+
+@functools.cache
+def long_rows(shape):
+    x = random_bits(np.random.default_rng(0), shape, np.uint8)
+    whole, offset = [side + 2 for side in shape], [1] * len(shape)
+    expected = reference.fingerprint_sum(x, reference.positions(shape, whole, offset))
+    return x, sb.Shard(whole, offset), expected
+
+
+@pytest.mark.parametrize("shape", [(1, 1, 170_003), (1, 3, 57_001), (2, 5, 17_001)], ids=str)
+def test_long_rows_that_threads_cut(arrays, shape):
+    x, shard, expected = long_rows(shape)
+    for layout in (Layout(), Layout((2, 0, 1), (-1, -3, 1), padding=3, offset=1)):
+        assert sum_of(sb.fingerprint(arrays.put(x, layout), shard)) == expected
 
 
 @pytest.mark.parametrize("dtype", ["u1", "i2", "f4", "f8", "c16"])

@@ -48,13 +48,16 @@ Residues sum_run(const std::byte* bytes, int64_t position, int64_t size, const B
   return sum;
 }
 
+/// Rows longer than this gain nothing from a table of their own, and threads may cut them.
+constexpr int64_t kLongRowBytes = kBlockBytes / 4;
+
 /// Rows that all start at the same place in a word. Each has a slot of whole vectors or, if it is
 /// narrow, shares a vector with its neighbours.
 class Pattern {
  public:
   /// Whether a block would hold several rows.
   static bool pays(int64_t width, int64_t all_rows) {
-    return 2 * width <= std::min(best_table_bytes(all_rows * width), kBlockBytes / 2);
+    return 2 * width <= best_table_bytes(all_rows * width);
   }
 
   /// For about `all_rows` rows, in runs that go along `rows`.
@@ -150,8 +153,7 @@ class GridSummer {
 
   Residues sum(int64_t plane, int64_t first, int64_t count) {
     const Axis& rows = grid_.rows;
-    const std::byte* row = grid_.data + plane * grid_.planes.step + first * rows.step;
-    int64_t position = grid_.position + plane * grid_.planes.global_step + first * rows.global_step;
+    auto [row, position] = grid_.row(plane, first);
     if (rows.global_step == grid_.width && grid_.width < cpu::kCacheLine)
       return sum_spaced(row, position, count);
 
@@ -204,8 +206,26 @@ class GridSummer {
   std::array<std::unique_ptr<Pattern>, kWordBytes> patterns_;
 };
 
-/// The rows that start in bytes [low, high) of a grid.
+/// Bytes [low, high) of a grid.
+Residues sum_long_rows(const Grid& grid, int64_t low, int64_t high) {
+  // A cut between cache lines keeps an aligned row's loads aligned.
+  const auto cut_at = [&](int64_t byte) { return byte - byte % grid.width % cpu::kCacheLine; };
+  const Bounds bounds = grid.bounds();
+  Residues sum;
+  for (int64_t byte = cut_at(low), end = cut_at(high); byte < end;) {
+    const int64_t column = byte % grid.width;
+    const int64_t number = byte / grid.width;
+    const auto [row, position] = grid.row(number / grid.rows.count, number % grid.rows.count);
+    const int64_t size = std::min(grid.width - column, end - byte);
+    sum = sum + sum_run(row + column, position + column, size, bounds);
+    byte += size;
+  }
+  return sum;
+}
+
+/// A thread's share of a grid. Shares whose ranges of bytes cover the grid cover it too.
 Residues sum_rows(const Grid& grid, int64_t low, int64_t high) {
+  if (grid.width > kLongRowBytes) return sum_long_rows(grid, low, high);
   const int64_t planes = planes_at_once(grid);
   int64_t begin = ceil_div(low, grid.width * planes);
   const int64_t end = ceil_div(high, grid.width * planes);
@@ -260,7 +280,6 @@ void add_grids(std::span<const Grid> grids, std::span<Residues> sums) {
 }  // namespace
 
 std::vector<Residues> sum(const Cpu& backend, std::span<const Placed> arrays) {
-  constexpr int64_t kFoldedWidth = 64 << 10;
   // Each short column of a transposed array would be a block to finish. While the copies stay in
   // the cache, they cost less.
   int64_t room = 256 << 10;
@@ -273,8 +292,7 @@ std::vector<Residues> sum(const Cpu& backend, std::span<const Placed> arrays) {
     array.view = &copies.emplace_back(backend, view, true).view();
   }
   std::vector<Residues> sums(arrays.size());
-  for_each_batch(placed, kFoldedWidth,
-                 [&](std::span<const Grid> grids) { add_grids(grids, sums); });
+  for_each_batch(placed, kNoFolds, [&](std::span<const Grid> grids) { add_grids(grids, sums); });
   return sums;
 }
 

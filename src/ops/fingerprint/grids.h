@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <utility>
 
 #include "core/portable.h"
 #include "core/positions.h"
@@ -32,6 +33,12 @@ struct Bounds {
 struct Grid {
   int64_t bytes() const { return width * rows.count * planes.count; }
 
+  /// A row's address, and its position in the global tensor.
+  std::pair<const std::byte*, int64_t> row(int64_t plane, int64_t index) const {
+    return {data + plane * planes.step + index * rows.step,
+            position + plane * planes.global_step + index * rows.global_step};
+  }
+
   SAMEBITS_SHARED Bounds bounds() const {
     const int64_t row_reach = (rows.count - 1) * rows.step;
     const int64_t plane_reach = (planes.count - 1) * planes.step;
@@ -53,8 +60,10 @@ struct Placed {
   Positions positions;
 };
 
+inline constexpr int64_t kNoFolds = INT64_MAX;
+
 /// Calls `visit` for non-empty grids that cover the array. A few very long rows are folded into
-/// many of `folded_width`, since kernels share out rows.
+/// many of `folded_width`, for a kernel that shares out whole rows.
 void for_each_grid(const Placed& placed, int64_t array, int64_t folded_width,
                    const std::function<void(const Grid&)>& visit);
 
