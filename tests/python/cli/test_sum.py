@@ -1,3 +1,4 @@
+import contextlib
 import hashlib
 import json
 import os
@@ -231,10 +232,15 @@ def test_a_failed_write_is_an_error(tmp_path, command, code):
 def on_a_terminal(*arguments, **environment):
     reader, terminal = pty.openpty()
     environment = os.environ | {"TERM": "xterm", "NO_COLOR": ""} | environment
-    subprocess.run(["samebits", *arguments], stdout=terminal, stderr=terminal, env=environment)
-    shown = os.read(reader, 1 << 16)
+    shown = b""
+    with subprocess.Popen(
+        ["samebits", *arguments], stdout=terminal, stderr=terminal, env=environment
+    ):
+        os.close(terminal)
+        with contextlib.suppress(OSError):  # A terminal ends with EIO.
+            while chunk := os.read(reader, 4096):
+                shown += chunk
     os.close(reader)
-    os.close(terminal)
     return shown
 
 
