@@ -112,7 +112,6 @@ if(SAMEBITS_WITH_CUDA)
     ops/argmax/cuda.cu
     ops/embedding/cuda.cu
     ops/embedding/dots.cu
-    ops/embedding/few_bags.cu
     ops/embedding/few_ids.cu
     ops/embedding/steps.cu
     ops/fingerprint/cuda.cu

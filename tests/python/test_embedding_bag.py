@@ -1,5 +1,3 @@
-import contextlib
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -11,15 +9,6 @@ from arrays import CONTIGUOUS, FLOATS, INTEGERS, assert_same_bits, layouts, rngs
 
 KINDS = ["sum", "weighted", "mean", "max"]
 lengths = st.integers(0, 5) | st.integers(60, 200)
-# A GPU does a small job in a kernel of its own, unless it checks the values first.
-WAYS = [contextlib.nullcontext, sb.checked]
-
-
-def assert_bags(arrays, expected, *inputs, **options):
-    placed = list(map(arrays.put, inputs))
-    for way in WAYS:
-        with way():
-            arrays.assert_equal(sb.embedding_bag(*placed, **options), expected)
 
 
 def check_every_operator(arrays, rng, ids, offsets, table, kind, padding, layout_for):
@@ -38,9 +27,7 @@ def check_every_operator(arrays, rng, ids, offsets, table, kind, padding, layout
     factors = tricky_floats(rng, ids.shape, table.dtype) if kind == "weighted" else None
     options = {"mode": mode, "per_sample_weights": put(factors)}
     result = reference_embedding.bag(ids, table, offsets, mode, factors, padding)
-    for way in WAYS:
-        with way():
-            check(sb.embedding_bag, result, ids, table, offsets, **options)
+    check(sb.embedding_bag, result, ids, table, offsets, **options)
 
     inputs = ids, table, tricky_floats(rng, result.shape, table.dtype), offsets
     dense = reference_embedding.bag_backward(*inputs, mode, factors, padding)
@@ -88,18 +75,6 @@ def test_very_uneven_bags(arrays, kind, longest, columns):
     check_every_operator(arrays, rng, ids, offsets, table, kind, 7, lambda _: CONTIGUOUS)
 
 
-@pytest.mark.parametrize("mode", ["sum", "mean", "max"])
-@pytest.mark.parametrize(("dtype", "most"), [("f4", 2**15), ("f8", 2**14)])
-@pytest.mark.parametrize("extra", [0, 1])
-def test_uneven_bags_at_the_limit_of_one_gpu_launch(tensors, mode, dtype, most, extra):
-    rng = np.random.default_rng(7)
-    sizes = [3, 4096, 0, 4097, *rng.integers(0, 130, 70)]
-    ids, table = rng.integers(0, 50, most + extra), rng.standard_normal((50, 19), dtype)
-    offsets = np.cumsum([0, *sizes])
-    expected = reference_embedding.bag(ids, table, offsets, mode, None, 7)
-    assert_bags(tensors, expected, ids, table, offsets, mode=mode, padding_idx=7)
-
-
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("columns", [701, 1402, 2804])
 def test_enough_short_bags_that_a_gpu_thread_takes_several_packets(arrays, kind, columns):
@@ -118,8 +93,8 @@ def test_every_width_of_many_short_bags(arrays, mode, dtype):
     values = tricky_floats(rng, (3000, 260), dtype)
     for columns in [*range(1, 19), 31, 32, 33, 64, 65, 127, 128, 129, 131, 260]:
         table = values[:, :columns]
-        expected = reference_embedding.bag(ids, table, offsets, mode, None, None)
-        assert_bags(arrays, expected, ids, table, offsets, mode=mode)
+        result = sb.embedding_bag(*map(arrays.put, (ids, table, offsets)), mode=mode)
+        arrays.assert_equal(result, reference_embedding.bag(ids, table, offsets, mode, None, None))
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
@@ -142,8 +117,9 @@ def test_every_16_bit_value_is_rounded_alike(arrays, dtype, factor):
     table = np.arange(2**16, dtype=np.uint16).view(dtype).reshape(-1, 32)
     ids = np.arange(len(table))[:, None]
     factors = np.full(ids.shape, factor, dtype)
-    expected = reference_embedding.bag(ids, table, None, "sum", factors, None)
-    assert_bags(arrays, expected, ids, table, mode="sum", per_sample_weights=arrays.put(factors))
+    placed = arrays.put(ids), arrays.put(table)
+    result = sb.embedding_bag(*placed, mode="sum", per_sample_weights=arrays.put(factors))
+    arrays.assert_equal(result, reference_embedding.bag(ids, table, None, "sum", factors, None))
 
 
 @pytest.mark.parametrize("mode", ["sum", "mean", "max"])
@@ -153,8 +129,12 @@ def test_ids_past_the_last_offset_are_in_no_bag(arrays, mode, bounds, is_last):
     offsets = np.array(bounds, np.int32)
     used, grad = ids[: max(bounds, default=0)], np.ones((len(bounds[:-1]), 2))
     options = {"mode": mode, "padding_idx": 4}
-    expected = reference_embedding.bag(used, table, offsets[:-1], **options)
-    assert_bags(arrays, expected, ids, table, offsets, include_last_offset=is_last, **options)
+    arrays.assert_equal(
+        sb.embedding_bag(
+            *map(arrays.put, (ids, table, offsets)), include_last_offset=is_last, **options
+        ),
+        reference_embedding.bag(used, table, offsets[:-1], **options),
+    )
     arrays.assert_equal(
         sb.embedding_bag_backward(
             *map(arrays.put, (ids, table, grad, offsets)), include_last_offset=is_last, **options

@@ -1,7 +1,4 @@
-#include <type_traits>
-
 #include "ops/embedding/dots.h"
-#include "ops/embedding/few_bags.h"
 #include "ops/embedding/gradient.h"
 #include "samebits/embedding_bag.h"
 
@@ -100,20 +97,13 @@ void embedding_bag(const Bags& bags, const View& weight, const MutableView& out,
   check_disjoint(kForward, out, inputs);
 
   on_backend(kForward, weight.device, context, [&](const auto& backend) {
-    ops::segments::Output output{.matrix = View(out), .is_mean = bags.mode == BagMode::Mean};
-    if constexpr (std::is_same_v<decltype(backend), const Cuda&>) {
-      if (!backend.checks_values() && are_few_bags(backend, bags.ids.size(), View(out))) {
-        const FlatBags flat(kForward, backend, bags, weight.shape[0]);
-        return run(backend, weight.dtype,
-                   FewBags{flat.step(), weight, output, bags.mode == BagMode::Max});
-      }
-    }
     const Terms terms(kForward, backend, bags, weight.shape[0], false);
     if (out.size() == 0) return;
     ops::segments::Recipe what = recipe::Sum{};
     if (bags.per_sample_weights) what = recipe::WeightedSum{terms.factors()};
     if (bags.mode == BagMode::Max) what = recipe::Max{};
-    output.skipped = terms.skipped();
+    const ops::segments::Output output{
+        .matrix = View(out), .skipped = terms.skipped(), .is_mean = bags.mode == BagMode::Mean};
     reduce(backend, weight.dtype, what, {terms.bags(), terms.rows(), weight, output});
   });
 }

@@ -6,7 +6,6 @@
 #include <string_view>
 
 #include "cuda/bad_values.cuh"
-#include "ops/embedding/steps.h"
 
 namespace samebits::ops::embedding {
 
@@ -25,17 +24,14 @@ class Reporter {
                           op.data(), num_rows, id, position);
   }
 
-  __device__ __noinline__ void bad_input(const ReadInputs& inputs, long long item) const {
-    const auto& [ids, offsets] = inputs;
-    if (item < ids.items)
-      return bad_id(ids.num_rows, ids.ids.integer(item), ids.ids.is_signed(), item);
+  __device__ __noinline__ void bad_offset(long long least, long long greatest,
+                                          unsigned long long offset, bool is_signed,
+                                          long long position) const {
     const auto op = op_;
-    const long long s = item - ids.items;
-    cuda::report_and_trap(offsets.offsets.is_signed()
-                              ? "%s: expected an offset in [%lu, %lu], got %ld at position %lld\n"
-                              : "%s: expected an offset in [%lu, %lu], got %lu at position %lld\n",
-                          op.data(), offsets.least(s), offsets.greatest(s),
-                          offsets.offsets.integer(s), s);
+    cuda::report_and_trap(
+        is_signed ? "%s: expected an offset in [%lld, %lld], got %lld at position %lld\n"
+                  : "%s: expected an offset in [%lld, %lld], got %llu at position %lld\n",
+        op.data(), least, greatest, offset, position);
   }
 
  private:

@@ -12,10 +12,15 @@ __global__ void read_inputs_kernel(const __grid_constant__ ReadInputs step,
   const int64_t item = cuda::thread_in_grid();
   cuda::wait_for_turn();
   if (item >= step.items() || step(item)) return;
+  const auto& [ids, offsets] = step;
   if (first_bad != nullptr) {
     atomicMin(first_bad, item);
+  } else if (item < ids.items) {
+    reporter.bad_id(ids.num_rows, ids.ids.integer(item), ids.ids.is_signed(), item);
   } else {
-    reporter.bad_input(step, item);
+    const int64_t s = item - ids.items;
+    reporter.bad_offset(offsets.least(s), offsets.greatest(s), offsets.offsets.integer(s),
+                        offsets.offsets.is_signed(), s);
   }
 }
 

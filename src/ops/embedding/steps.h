@@ -16,8 +16,6 @@ namespace samebits::ops::embedding {
 
 /// Turns ids into local rows, with `held.count` for one to skip. False for a bad id.
 struct ReadIds {
-  SAMEBITS_SHARED bool is_valid(int64_t k) const { return ids.integer(k) < num_rows; }
-
   SAMEBITS_SHARED bool operator()(int64_t k) const {
     const uint64_t id = ids.integer(k);
     rows[k] = static_cast<int64_t>(held.has(id) ? id - held.first : held.count);
@@ -29,7 +27,7 @@ struct ReadIds {
   Numbers ids;
   uint64_t num_rows;
   HeldRows held;
-  int64_t* rows = nullptr;
+  int64_t* rows;
   Numbers weights{};
   double* factors = nullptr;
 };
@@ -40,23 +38,16 @@ struct ReadOffsets {
   SAMEBITS_SHARED uint64_t least(int64_t s) const { return s == 0 ? 0 : offsets.integer(s - 1); }
   SAMEBITS_SHARED uint64_t greatest(int64_t s) const { return s == 0 ? 0 : id_count; }
 
-  SAMEBITS_SHARED bool is_valid(int64_t s) const {
-    if (s >= offset_count) return true;
+  SAMEBITS_SHARED bool operator()(int64_t s) const {
+    if (skipped != nullptr) skipped[s] = 0;
+    if (s >= offset_count) {
+      bounds[s] = offset_count > 0 ? id_count : s * length;
+      return true;
+    }
     const uint64_t offset = offsets.integer(s);
+    bounds[s] = static_cast<int64_t>(offset);
     // One that follows an offset past the ids isn't to blame.
     return (offset >= least(s) && offset <= greatest(s)) || least(s) > greatest(s);
-  }
-
-  SAMEBITS_SHARED int64_t bound(int64_t s) const {
-    if (s < offset_count) return static_cast<int64_t>(offsets.integer(s));
-    return offset_count > 0 ? id_count : s * length;
-  }
-
-  SAMEBITS_SHARED bool operator()(int64_t s) const {
-    const bool was_valid = is_valid(s);
-    bounds[s] = bound(s);
-    if (skipped != nullptr) skipped[s] = 0;
-    return was_valid;
   }
 
   int64_t items = 0;  ///< One more than there are bags.
@@ -71,9 +62,6 @@ struct ReadOffsets {
 /// Both in one pass. Everything after it can trust what it wrote.
 struct ReadInputs {
   SAMEBITS_SHARED int64_t items() const { return ids.items + offsets.items; }
-  SAMEBITS_SHARED bool is_valid(int64_t item) const {
-    return item < ids.items ? ids.is_valid(item) : offsets.is_valid(item - ids.items);
-  }
   SAMEBITS_SHARED bool operator()(int64_t item) const {
     return item < ids.items ? ids(item) : offsets(item - ids.items);
   }
